@@ -123,23 +123,36 @@ func TestFleetLearnsAsOne(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			// With no replica cut off from the store, and then with all.
 			for _, cut := range []int{0, fleetSize} {
-				synctest.Test(t, func(t *testing.T) {
-					used, throttled := c.run(t, cut)
-					t.Logf("%d cut off: %.1f%% of the quota, %.2f%% throttled", cut, 100*used, 100*throttled)
-					if least, most := c.bounds(cut); used < least || throttled > most {
-						t.Errorf("want %.0f%% of the quota, and at most %.0f%% throttled", 100*least, 100*most)
-					}
-				})
+				used, throttled := c.mean(t, cut)
+				t.Logf("%d cut off: %.1f%% of the quota, %.2f%% throttled", cut, 100*used, 100*throttled)
+				if least, most := c.bounds(cut); used < least || throttled > most {
+					t.Errorf("want %.0f%% of the quota, and at most %.0f%% throttled", 100*least, 100*most)
+				}
 			}
 		})
 	}
+}
+
+// mean averages a few runs where replicas probe, and so refusals come in clumps.
+func (c fleetCase) mean(t *testing.T, cut int) (used, throttled float64) {
+	runs := 1
+	if c.provider.NoHeaders {
+		runs = 5
+	}
+	for range runs {
+		synctest.Test(t, func(t *testing.T) {
+			u, th := c.run(t, cut)
+			used, throttled = used+u/float64(runs), throttled+th/float64(runs)
+		})
+	}
+	return used, throttled
 }
 
 // bounds leave room for the order in which goroutines run, which no seed fixes.
 func (c fleetCase) bounds(cut int) (leastUsed, mostThrottled float64) {
 	switch {
 	case c.provider.NoHeaders: // each replica has to find the rate for itself
-		return 0.7, 0.1
+		return 0.95, 0.06
 	case cut > 0:
 		return 0.6, 0.02
 	}

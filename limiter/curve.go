@@ -11,6 +11,10 @@ type curve struct {
 	regain float64 // the seconds of strain from -1 to 0, as a rule
 	trust  float64 // and at most: a rough measure is checked soon
 	budget budget  // the more it is overspent, the slower the curve
+
+	best   float64 // the highest limit that two measures in a row have shown, fading
+	bestAt instant
+	hurry  float64 // best as a multiple of the limit
 }
 
 const (
@@ -21,27 +25,38 @@ const (
 // newCurve probes less under a configured ceiling, where there is less to find.
 func newCurve(capped bool) curve {
 	if capped {
-		return curve{cut: leastCut, budget: budget{share: 0.003, over: mostOver / 2}}
+		return curve{cut: leastCut, hurry: 1, budget: budget{share: 0.002, over: mostOver / 2}}
 	}
-	return curve{cut: leastCut, budget: budget{share: 0.013}}
+	return curve{cut: leastCut, hurry: 1, budget: budget{share: 0.008}}
 }
 
 // advance moves along the curve by some seconds of strain.
 func (c *curve) advance(strain float64) { c.x += strain / c.length() }
 
 // length returns the seconds of strain from -1 to 0.
-func (c *curve) length() float64 { return min(c.regain*math.Exp2(c.budget.over/6), c.trust) }
+func (c *curve) length() float64 {
+	return max(min(c.regain*math.Exp2(c.budget.over/6), c.trust)/c.hurry, 1)
+}
 
 func (c *curve) value() float64 { return 1 + c.cut*c.x*c.x*c.x*(1+c.x*max(c.x, 0)) }
 
-// adapt reshapes the curve after a refusal, at which the limit may have fallen.
-func (c *curve) adapt(fell bool) {
+// adapt reshapes the curve after a refusal, which a fall of the limit may explain.
+func (c *curve) adapt(explained bool) {
 	if c.x >= 0 {
 		c.cut = max(c.cut/1.15, leastCut)
-	} else if !fell {
+	} else if !explained {
 		// Costs are uneven, and the provider keeps what is not used: leave it more.
 		c.cut = min(c.cut*1.4, 0.5)
 	}
+}
+
+// remember records that the limit has gone from was to is. Capacity that has gone
+// is likely to come back, so meanwhile probes go as often as they did before,
+// although there are fewer calls between them.
+func (c *curve) remember(was, is float64, now instant) {
+	const halfLife = 10 // minutes
+	c.best = max(min(was, is), c.best*math.Exp2(-now.sub(c.bestAt).Minutes()/halfLife))
+	c.bestAt, c.hurry = now, min(max(c.best/is, 1), 3)
 }
 
 // A budget allows a share of calls to be refused.
@@ -52,5 +67,5 @@ type budget struct {
 
 const mostOver = 20
 
-func (b *budget) sent()    { b.over = max(b.over-b.share, -3) }
-func (b *budget) refused() { b.over = min(b.over+1, mostOver) }
+func (b *budget) sent(calls float64) { b.over = max(b.over-b.share*calls, -3) }
+func (b *budget) refused()           { b.over = min(b.over+1, mostOver) }

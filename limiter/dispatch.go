@@ -121,6 +121,7 @@ func (g *group) block(h *hold, c claim, wait time.Duration) {
 // grant admits a queued waiter on the ticket that was just quoted for it.
 func (g *group) grant(w *waiter, t *ticket, c claim) {
 	k, it := w.key, &w.item
+	k.ease(w, g.now)
 	t.proposed = g.link != nil && !g.link.alone()
 	res := k.admit(t, c, it.Place, g.now)
 	t.class, t.tenant, t.share = it.Policy.Class, it.Tenant, k.fraction(&w.estimate)

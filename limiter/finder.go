@@ -1,8 +1,8 @@
 package limiter
 
 import (
+	"cmp"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/llmthrottle/llmthrottle/limiter/internal/ledger"
@@ -24,45 +24,45 @@ type finder struct {
 	closed bool    // the pool has yet to be emptied for then
 
 	floor  float64 // the least that limit can be
-	limit  float64 // in units a second or calls in flight; zero until engaged
+	limit  float64 // in units a second or calls in flight; zero until measured
+	step   float64 // the calls in flight that the last refusal took off it
 	curve  curve
-	noise  noise
 	strain strain
+
+	depth    depth
+	noise    noise
+	crowding crowding
 }
 
-// A tally is what a key had done by some time.
-type tally struct {
-	at           instant
-	spent, calls float64
-	shut         float64 // seconds for which the provider took nothing, as a spent window does
-}
-
-var foundNames = [...]string{Requests: "request rate", Tokens: "token rate", InFlight: "concurrency"}
-
-func (f *finder) engaged() bool { return f.limit > 0 }
+// engaged reports whether the finder has a limit, and no better explanation.
+func (f *finder) engaged() bool { return f.limit > 0 && !f.crowding.guessed }
 
 // current reports whether the finder's evidence is recent enough to keep.
 func (f *finder) current(now instant) bool {
-	if f.engaged() {
+	if f.limit > 0 || f.crowding.guessed {
 		return now.sub(f.active) < 5*time.Minute
 	}
 	return now.sub(f.resume) < time.Minute
 }
 
-func (f *finder) sent() {
+// sent records a call that goes while others are in flight.
+func (f *finder) sent(others int) {
 	f.calls++
-	f.curve.budget.sent()
-	f.noise.budget.sent()
+	f.curve.budget.sent(f.curve.hurry + f.noise.share/f.curve.budget.share)
+	f.noise.sent(f.curve.x < 0)
+	f.crowding.peak = max(f.crowding.peak, float64(others))
 }
 
 // lost records that the call which took h was refused.
 func (f *finder) lost(h *hold) {
 	f.calls--
-	f.noise.budget.refused()
-	if n := len(f.marks); n > 0 && h.taken <= f.marks[n-1].at {
-		// It was on its way at the last refusal, and was counted then.
-		f.marks[n-1].calls--
-		f.marks[n-1].spent -= h.amount
+	n := len(f.marks)
+	onItsWay := n > 0 && h.taken <= f.marks[n-1].at
+	if f.noise.lost(f.curve.x < 0, onItsWay); onItsWay {
+		f.marks[n-1].calls-- // it was counted at the last refusal
+	}
+	if h.pool.refunds() {
+		f.backdate(h, -h.amount)
 	}
 	if !f.engaged() {
 		return
@@ -73,145 +73,138 @@ func (f *finder) lost(h *hold) {
 	}
 }
 
-// search takes a refusal of t that nothing explains as evidence of a limit, which
-// the provider may have stated. It reports whether a found pool will pace calls
-// from resume on.
-func (k *key) search(t *ticket, unit Unit, stated *Limit, now, resume instant) bool {
-	if unit < Requests || unit > InFlight {
-		unit = Tokens
+// backdate moves a change of h to the time when it was taken. That is right for
+// all but a refund of the provider's own: the rest only correct an estimate.
+func (f *finder) backdate(h *hold, delta float64) {
+	for i := len(f.marks) - 1; i >= 0 && h.taken <= f.marks[i].at; i-- {
+		f.marks[i].spent += delta
 	}
-	limit := Limit{Name: foundNames[unit], Unit: unit, Amount: 1e15, Per: time.Second, Rule: k.quota.Rule}
-	var statedRate float64
-	if stated != nil {
-		limit.Name, limit.Unit, limit.Rule = stated.Name, stated.Unit, stated.Rule
-		if stated.Unit != Tokens || stated.Rule.Holds != reserve.HoldUnsure { // or calls cannot be priced against it
-			statedRate = stated.Amount / stated.Per.Seconds()
-		}
-	}
-	cost := k.price(draw{new(pool), &limit}, &t.estimate)
-	if cost == 0 { // the caller gives no estimates
-		limit.Name, limit.Unit, cost, statedRate = foundNames[Requests], Requests, 1, 0
-	}
-	limit.Name = "found " + limit.Name
-	p := k.foundPool(limit, t, now)
-	if p == nil {
-		return false
-	}
-
-	f := p.finder
-	if limit.Unit == Tokens {
-		f.floor = k.quota.Floor / 60
-	}
-	switch {
-	case f.noise.lasts(now):
-	case p.Kind == ledger.Slots:
-		f.limit = max(1, p.Used)
-		f.curve.regain, f.curve.trust = max(2, calmCalls*p.latency/f.limit), 120
-	case f.engaged() && k.pause.strikes > 1, len(f.marks) > 0 && f.calls-t.followers() <= f.marks[len(f.marks)-1].calls:
-		// The provider has taken nothing since the last, which says nothing of its rate.
-		f.shut += resume.sub(f.resume).Seconds()
-	default:
-		early := f.engaged() && f.curve.x < 0
-		if f.refused(cost, statedRate, now, resume); f.noise.hear(early, f.limit, f.tally) {
-			*f = finder{floor: f.floor, noise: f.noise, curve: newCurve(len(k.quota.Limits) > 0)}
-		}
-	}
-	f.active, f.resume, f.closed, f.curve.x, f.strain = now, resume, true, -1, strain{}
-	k.reconsider()
-	if f.engaged() && p.Kind == ledger.Bucket {
-		f.shape(p, cost, now)
-		p.Used = p.Size - min(cost, p.Size) + p.Rate*resume.sub(now).Seconds()
-	}
-	return f.engaged()
 }
 
-// followers counts the open calls that were sent after t.
-func (t *ticket) followers() (n float64) {
-	for t = t.newer; t != nil; t = t.newer {
-		n++
+// count sets a limit on calls in flight. While calls within it are refused, it
+// falls in growing steps, or each lost slot would cost a refusal.
+func (f *finder) count(p *pool, now instant) {
+	was := f.limit
+	if f.step = max(1, 1.5*f.step); f.curve.x >= 0 || p.Used > was {
+		f.step = 0
 	}
-	return n
+	f.limit = max(1, p.Used/2, p.Used-max(0, f.step-1))
+	f.curve.regain, f.curve.trust = max(2, calmCalls*p.latency/f.limit), 120
+	f.curve.remember(was, f.limit, now)
 }
 
-// foundPool returns the key's pool for limit, which it makes at the refusal of t
-// if need be. It returns nil if the key has too many.
-func (k *key) foundPool(limit Limit, t *ticket, now instant) *pool {
-	if i := slices.IndexFunc(k.draws, func(d draw) bool { return d.pool.finder != nil && d.limit.Name == limit.Name }); i >= 0 {
-		return k.draws[i].pool
-	}
-	p := k.gain(limit, found, now)
-	if p != nil {
-		p.finder = &finder{curve: newCurve(len(k.quota.Limits) > 0)}
-		k.inherit(k.draws[len(k.draws)-1], nil, now)
-		p.finder.calls--
-		t.giveBack(now, func(h *hold) bool { return h.pool == p })
-	}
-	return p
-}
-
-// refused records the refusal of a call that costs cost.
-func (f *finder) refused(cost, stated float64, now, resume instant) {
-	f.at = now
+// refused measures a rate, up to the refusal c.
+func (f *finder) refused(p *pool, c *clue) {
 	mark := f.tally
-	mark.spent += cost / 2 // on average, the provider had half of what the call needed
-	if base := f.base(mark); base.seconds > 0 && (base.calls >= 2 || f.engaged()) {
-		f.measure(base, cost, stated)
+	mark.spent += c.cost / 2 // on average, the provider had half of what the call needed
+	if !p.refunds() || f.sound(p, c) {
+		if s := base(f.marks, mark, c.cost); s.seconds > 0 && (s.calls >= 2 || f.engaged()) {
+			f.measure(s, c)
+		}
+	}
+	if f.depth.spilled && f.limit > 0 {
+		// Each refusal loses the holds that the refill has paid for, so probe seldom.
+		f.curve.regain = max(f.curve.regain, max(p.open, f.depth.size)/f.limit)
+		f.curve.trust = f.curve.regain
 	}
 	f.marks = append(f.marks[max(0, len(f.marks)-15):], mark)
+	f.staysShut(c)
+}
+
+// staysShut records that the provider takes nothing from the last mark until the
+// pause after c ends.
+func (f *finder) staysShut(c *clue) {
+	last := &f.marks[len(f.marks)-1]
 
 	// Even a bucket is closed while the call does not fit, and a hint is rounded up.
 	soon := 1.5
 	if f.engaged() {
-		soon += 2 * cost / f.limit
+		soon += 2 * c.cost / f.limit
 	}
-	f.shut += max(0, resume.sub(now).Seconds()-soon)
+	f.shut = last.shut + max(0, c.resume.sub(last.at).Seconds()-soon)
 }
 
-// A stretch is the time between two refusals.
-type stretch struct{ seconds, open, spent, calls float64 }
-
-// shortestBase is the seconds below which the rate over a stretch is mostly noise.
-const shortestBase = 4
-
-func (t tally) since(from tally) stretch {
-	span := t.at.sub(from.at).Seconds()
-	return stretch{span, max(span-(t.shut-from.shut), span/8), t.spent - from.spent, t.calls - from.calls}
-}
-
-// rate counts only half of the time that the provider was closed. What a window
-// does not get in its time is lost, so it is best approached from above.
-func (s stretch) rate() float64 { return s.spent / (s.seconds/2 + s.open/2) }
-
-// base returns the stretch up to a refusal over which to measure: long enough not
-// to be noise, and then as long as the limit looks the same.
-func (f *finder) base(to tally) (base stretch) {
-	var recent stretch
-	for _, from := range slices.Backward(f.marks) {
-		s := to.since(from)
-		if recent.seconds < shortestBase || recent.calls < 10 {
-			recent = s
-		} else if s.seconds > 60 || math.Abs(s.rate()-recent.rate()) > recent.rate()/math.Sqrt(recent.calls) {
-			break
+// sound learns the depth from c, and reports whether c also tells of the rate.
+func (f *finder) sound(p *pool, c *clue) bool {
+	d, empty := &f.depth, tally{}
+	if d.spilled = false; len(f.marks) > 0 {
+		empty, d.spilled = d.overflowed(f.marks[len(f.marks)-1], c.cost)
+	}
+	burst := f.spent - d.trough.spent
+	d.trough = f.tally
+	if d.spilled {
+		f.marks = append(f.marks[:0], empty)
+		// Until it is measured, a bucket is taken to be a minute deep.
+		if regained := c.at.sub(empty.at).Seconds() * max(f.limit, d.size/60); regained < 2*c.cost {
+			d.size = burst
+			f.set(cmp.Or(f.limit, c.stated, burst/60), c)
+			return false
 		}
-		base = s
 	}
-	return base
+	d.sound(p.open)
+	return true
 }
 
-// measure sets the limit. A stated rate is used where the measure allows for it.
-func (f *finder) measure(s stretch, cost, stated float64) {
-	rate, calls := s.rate(), max(s.calls, 1)
-	if noise := 1 + 3/calls; s.spent/s.seconds/noise <= stated && (stated <= s.spent/s.open*noise || !f.engaged()) {
-		rate = stated
+// measure sets the limit from the stretch that ends in c.
+func (f *finder) measure(s stretch, c *clue) {
+	const (
+		change  = 1.2 // the least ratio of two measures that is not scatter
+		recheck = 15  // the seconds for which a changed limit is trusted
+	)
+	was, rate := f.limit, s.rate()
+	notLower, notHigher := s.allows(c.stated)
+	asStated := notLower && (notHigher || was == 0)
+	if asStated {
+		rate = c.stated
 	}
-	if f.engaged() {
-		f.curve.adapt(rate < 0.95*f.limit)
+	if was > 0 {
+		windowed := !c.bucket && f.shut-f.marks[max(0, len(f.marks)-8)].shut > 2
+		reached := min(f.curve.value(), 16)
+		if f.curve.adapt(rate < 0.95*was); windowed {
+			f.curve.cut = leastCut / 2 // a window keeps nothing that is not used
+		}
+		if reached > 1.5 && (windowed || rate > change*was) && !asStated {
+			// The provider had room to spare for most of the stretch, so the limit lies
+			// between its mean rate and its last.
+			rate = max(rate, was*math.Pow(reached, 0.4))
+		}
 	}
-	// A call goes at least this often, and brings new evidence.
-	least := cost / longestGuess.Seconds()
-	f.limit = max(rate, f.limit/2, least, f.floor)
-	f.curve.regain = max(calmCalls*s.seconds/calls, shortestBase)
+	if c.stated > 0 {
+		rate = min(rate, 1.15*max(c.stated, was)) // our prices may run high, so it can be passed
+	}
+	f.set(rate, c)
+	f.curve.regain = max(calmCalls*s.seconds/max(s.calls, 1), shortestBase)
+	if f.noise.hear(f.tally) && f.noise.top > f.limit {
+		// What the noise took is given back.
+		f.curve.regain = max(f.curve.regain*f.limit/f.noise.top, shortestBase)
+		f.limit, f.marks, f.curve.cut, f.curve.budget.over = f.noise.top, f.marks[:0], leastCut, 0
+	}
 	f.curve.trust = max(2+3*s.seconds, 0.7*f.curve.trust)
+	if f.limit > was*change || f.limit < was/change {
+		f.curve.trust = min(f.curve.trust, max(recheck, f.curve.regain))
+	}
+	f.curve.remember(was, f.limit, c.at)
+}
+
+// set makes rate the limit, but never so low that no call like c's would go and
+// bring new evidence.
+func (f *finder) set(rate float64, c *clue) {
+	f.limit = max(rate, f.limit/2, c.cost/longestGuess.Seconds(), f.floor)
+}
+
+// restart takes the curve back to its start, for the end of the pause after c.
+func (f *finder) restart(p *pool, c *clue) {
+	f.resume, f.closed, f.curve.x, f.strain = c.resume, true, -1, strain{}
+	if f.engaged() && p.Kind == ledger.Bucket {
+		f.shape(p, c.cost, c.at)
+		p.Used = p.Size - min(c.cost, p.Size) + p.Rate*c.resume.sub(c.at).Seconds()
+	}
+}
+
+// refunds reports whether the pool holds output caps, which mostly come back.
+func (p *pool) refunds() bool {
+	r := &p.limit.Rule
+	return p.limit.Unit == Tokens && r.Settles == reserve.SettleUsage && r.Holds != reserve.HoldPrompt && r.Holds != reserve.HoldExpected
 }
 
 // shape moves a found bucket to the point that the curve has reached.
@@ -222,7 +215,7 @@ func (f *finder) measure(s stretch, cost, stated float64) {
 func (f *finder) shape(p *pool, cost float64, now instant) {
 	p.Advance(int64(now))
 	p.Rate = min(max(f.limit*f.curve.value(), f.floor), 1e15)
-	if r := &p.limit.Rule; p.limit.Unit != Tokens || r.Settles != reserve.SettleUsage || r.Holds == reserve.HoldPrompt || r.Holds == reserve.HoldExpected {
+	if !p.refunds() {
 		p.Size = max(p.Rate, 1)
 		if f.closed && now >= f.resume {
 			// What came back during the pause would go as a burst.
@@ -231,7 +224,7 @@ func (f *finder) shape(p *pool, cost float64, now instant) {
 		return
 	}
 	room := p.Size - p.Used
-	p.Size = p.Rate/4 + 2*cost
+	p.Size = p.Rate/4 + max(2*cost, f.depth.room())
 	p.Used = max(0, p.Size-room)
 }
 

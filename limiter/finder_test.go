@@ -1,6 +1,8 @@
 package limiter_test
 
 import (
+	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -24,13 +26,37 @@ func TestASmallRateIsFound(t *testing.T) {
 }
 
 // With no limit and no refusals, these callers make 1.6 million tokens a minute.
+// Each refusal still pauses them.
 func TestRefusalsAtRandomDoNotCollapseTheRate(t *testing.T) {
-	for noise, least := range map[float64]float64{0.01: 900_000, 0.05: 700_000, 0.2: 200_000} {
-		h := newHost(t, 1e9)
-		h.noise = noise
-		h.saturate(50, 0)
-		h.wantRate(5*time.Minute, least, 2e6)
+	for noise, least := range map[float64]float64{0.01: 1_000_000, 0.02: 1_000_000, 0.05: 800_000, 0.2: 100_000} {
+		var rates []float64
+		for seed := range uint64(9) {
+			h := newHost(t, 1e9)
+			h.noise, h.rand = noise, rand.New(rand.NewPCG(seed, 0))
+			h.saturate(50, 0)
+			rates = append(rates, h.rate(10*time.Minute))
+		}
+		if slices.Sort(rates); rates[1] < least {
+			t.Errorf("with %v refused: %.0f tokens a minute, want all but one above %.0f", noise, rates, least)
+		}
 	}
+}
+
+func TestALimitOnCallsInFlightIsFoundThoughRefusalsDoNotNameIt(t *testing.T) {
+	const slotRate = 1000 * 60 / 1.8 // tokens a minute
+	h := newHost(t, 1e9)
+	h.saturate(200, 0)
+	for _, h.slots = range []int{40, 8, 20} {
+		h.wantRate(3*time.Minute, 0.92*slotRate*float64(h.slots), 1.04*slotRate*float64(h.slots))
+	}
+	h.wantRefused(0.02)
+}
+
+func TestFewCallersAreNotTakenForALimitOnCallsInFlight(t *testing.T) {
+	h := newHost(t, 60_000)
+	h.saturate(4, 0)
+	h.wantRate(5*time.Minute, 57_000, 63_000)
+	h.wantRefused(0.03)
 }
 
 func TestAFoundRateKeepsToItsFloor(t *testing.T) {

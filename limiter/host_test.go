@@ -17,12 +17,14 @@ type host struct {
 	charge   func(reserve.Estimate) int64
 	readings bool    // replies say what is left
 	others   float64 // the share of the refill that another program takes
+	slots    int     // the most calls that it runs at once, or zero
 	noise    float64 // the share of calls that are refused for no reason
 
 	rand          *rand.Rand
 	used          float64
 	at            time.Duration
 	sent, refused int
+	running       int
 	spent         float64
 }
 
@@ -39,8 +41,9 @@ func (h *host) send(res limiter.Reservation, e reserve.Estimate, done func()) {
 		refill := h.limit.Amount * (h.elapsed() - h.at).Minutes()
 		h.used, h.at = max(0, min(h.used, h.limit.Amount)-refill*(1-h.others)), h.elapsed()
 		cost := float64(h.charge(e))
-		ok := h.used+cost <= h.limit.Amount && h.rand.Float64() >= h.noise
+		ok := h.used+cost <= h.limit.Amount && h.rand.Float64() >= h.noise && (h.slots == 0 || h.running < h.slots)
 		if h.sent++; ok {
+			h.running++
 			h.used += cost
 			h.spent += cost
 		}
@@ -54,6 +57,7 @@ func (h *host) send(res limiter.Reservation, e reserve.Estimate, done func()) {
 			return
 		}
 		h.AfterFunc(time.Duration(300+h.rand.IntN(3000))*ms, func() {
+			h.running--
 			res.Accept(readings...)
 			res.Settle(reserve.Usage{Input: e.Input})
 			done()
@@ -79,14 +83,18 @@ func (h *host) saturate(callers int, maxOutput int64) {
 	}
 }
 
-// wantRate lets the limiter settle for a while, and then checks the tokens a minute
+// rate lets the limiter settle for a while, and then returns the tokens a minute
 // that the host serves over five more.
-func (h *host) wantRate(settle time.Duration, least, most float64) {
-	h.tb.Helper()
+func (h *host) rate(settle time.Duration) float64 {
 	h.Advance(settle)
 	before := h.spent
 	h.Advance(5 * time.Minute)
-	if got := (h.spent - before) / 5; got < least || got > most {
+	return (h.spent - before) / 5
+}
+
+func (h *host) wantRate(settle time.Duration, least, most float64) {
+	h.tb.Helper()
+	if got := h.rate(settle); got < least || got > most {
 		h.tb.Errorf("%.0f tokens a minute up to %v, want %.0f to %.0f", got, h.elapsed(), least, most)
 	}
 }

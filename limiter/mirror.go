@@ -18,6 +18,7 @@ type mirror struct {
 	lastSent                instant // of the call whose reading was used last
 	lastRead, lastCorrected instant
 	corrected               float64 // the sum of all corrections to Used
+	refunded                float64 // and of all refunds
 	drain                   float64 // what other consumers take in a second, judging by them
 	doubt                   float64 // the part of the open holds that the provider may not have taken
 	doubtful                float64 // that part of the latest hold, as a fraction
@@ -31,6 +32,7 @@ type mirror struct {
 type mark struct {
 	least, most float64 // the range of what the provider should count as used
 	corrected   float64
+	refunded    float64
 	doubt       float64 // this hold's part of the mirror's
 	spent       float64 // window.spent
 	charge      [suspects]chargeMark
@@ -61,7 +63,7 @@ func (m *mirror) sent(t *ticket, h *hold, now instant) {
 		h.mark = new(mark)
 	}
 	p, rule := h.pool, &h.limit.Rule
-	*h.mark = mark{most: p.Used, corrected: m.corrected}
+	*h.mark = mark{most: p.Used, corrected: m.corrected, refunded: m.refunded}
 	if h.limit.Unit == Tokens {
 		if rule.Holds == reserve.HoldUnsure {
 			if m.charge == nil {
@@ -143,7 +145,8 @@ func (t *ticket) overtakers(p *pool) (sum float64) {
 func (m *mirror) correct(p *pool, mk *mark, atLeast, atMost float64, now instant) {
 	since := m.corrected - mk.corrected
 	most := max(mk.most+since, p.Used)
-	least := min(mk.least+since, p.Used-m.recent.level(now)-m.doubt-m.doubtful*p.foreign)
+	// The provider may have made a refund before it took the call, and this one after.
+	least := min(mk.least+since-(m.refunded-mk.refunded), p.Used-m.recent.level(now)-m.doubt-m.doubtful*p.foreign)
 	var delta float64
 	switch {
 	case atLeast > most:

@@ -1,44 +1,105 @@
 package limiter
 
-import "time"
+import "math"
 
 // A noise detects refusals that come at any rate, as in a congested shared pool.
-// A finder that cut its rate for each of them would collapse.
+// A finder that measured at each of them would collapse, since it sends below its
+// last measure.
 //
-// A real limit stops refusing once the rate is below it. So when refusals keep
-// coming early on the curve although the rate has kept falling, they are taken
-// for noise, until they thicken or it is time to try again.
+// A real limit falls in a step or two and then stays. So when one stretch after
+// another is slower than the last, the share of calls that were refused meanwhile
+// is taken for noise, and only refusals that come much thicker than that count.
 type noise struct {
-	early int   // refusals in a row that came below the measured limit
-	from  tally // at the one by which a real fall would have been measured
-	limit float64
+	share  float64 // of calls
+	first  float64 // as it was found, and no more, since refusals that are ignored breed more
+	most   float64 // that it can be found to be
+	excess float64 // refusals beyond twice the share
 
-	until  instant
-	budget budget
+	last tally   // where the current stretch began
+	rate float64 // over the one before
+
+	drift   float64 // how far the rate has fallen, as a logarithm
+	top     float64 // the rate that it fell from
+	onTrial bool    // the share has yet to let the rate rise
+
+	falling sample // since the rate was at the top
+	calm    sample // while it fell, and since then below the limit; fading
 }
 
-// hear takes a refusal, after which the limit is as given. It reports whether
+// A sample counts calls, and those of them that were refused.
+type sample struct{ calls, refused float64 }
+
+// newNoise believes in little noise in a fleet, where each replica's probing
+// looks like noise to the others, and ignoring it would make more.
+func newNoise(inFleet bool) noise {
+	if inFleet {
+		return noise{most: 0.02}
+	}
+	return noise{most: 0.2}
+}
+
+// sent records a call, which may go while the curve is below the limit.
+func (n *noise) sent(below bool) {
+	n.falling.calls++
+	if below {
+		n.calm.calls++
+	}
+	n.excess = max(0, n.excess-2*n.share)
+}
+
+// lost records a refusal. One of a call that was already on its way at the last
+// measure is no sample.
+func (n *noise) lost(below, onItsWay bool) {
+	n.excess += 1 + 2*n.share
+	if onItsWay {
+		return
+	}
+	if n.falling.refused++; below {
+		n.calm.refused++
+	}
+}
+
+// excuses reports whether to ignore the refusal that has just come, at t.
+func (n *noise) excuses(t tally) bool {
+	const (
+		trial = 6   // refusals, by which the rate must have risen
+		gain  = 1.3 // by this much
+		fade  = 0.8
+	)
+	if s := t.since(n.last); n.onTrial && n.falling.refused >= trial && s.seconds >= shortestBase {
+		if n.onTrial = false; s.spent/s.seconds < gain*n.rate {
+			n.share, n.first = 0, 0
+		}
+	}
+	if n.share > 0 && n.excess < 5+25*n.share {
+		return true
+	}
+	n.calm, n.excess = sample{fade * n.calm.calls, fade * n.calm.refused}, 0
+	if n.calm.refused < 2 {
+		n.first = 0
+	}
+	n.share = min(n.first, n.calm.refused/max(n.calm.calls, 1))
+	return false
+}
+
+// hear takes the tally at a refusal that was not excused, and reports whether
 // refusals have just turned out to be noise.
-func (n *noise) hear(early bool, limit float64, at tally) bool {
-	const settled, sure = 4, 10
-	if n.early++; !early {
-		n.early = 0
-	}
-	if n.early == settled {
-		n.from, n.limit = at, limit
-	}
-	if n.early < sure || limit > 0.7*n.limit {
+func (n *noise) hear(t tally) bool {
+	const step, sure = 0.07, 0.3 // so it takes five falls
+	s := t.since(n.last)
+	if n.onTrial || s.seconds < shortestBase || s.calls < fewestCalls || s.spent <= 0 {
 		return false
 	}
-	refusals := float64(n.early - settled)
-	share := refusals / (refusals + at.calls - n.from.calls)
-	*n = noise{until: at.at.add(3 * time.Minute), budget: budget{share: min(2*share, 0.35)}}
-	return true
-}
-
-func (n *noise) lasts(now instant) bool {
-	if n.budget.over >= mostOver {
-		n.until = 0
+	was := n.rate
+	n.last, n.rate = t, s.spent/s.seconds
+	n.drift += min(math.Log(was/n.rate), step)
+	switch n.onTrial = n.drift >= sure; {
+	case n.onTrial:
+		n.first = min(n.falling.refused/n.falling.calls, n.most)
+		n.share = n.first
+		n.drift, n.calm, n.falling = 0, n.falling, sample{}
+	case n.drift <= 0:
+		n.drift, n.top, n.falling = 0, n.rate, sample{}
 	}
-	return now < n.until
+	return n.onTrial
 }

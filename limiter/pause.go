@@ -104,11 +104,13 @@ func (g *group) throttled(t *ticket, th Throttle, c cause) time.Duration {
 			}
 			paced = k.search(t, th.Unit, c.stated, g.now, g.now.add(d))
 		}
-		if !paced || d >= longestPause {
-			k.ramp.reopen(k.callRate(g.now) / float64(p.strikes))
-		}
-		if d >= longestPause {
+		switch {
+		case d >= longestPause:
 			k.ramp.probe()
+		case !paced:
+			k.ramp.reopen(k.callRate(g.now) / float64(p.strikes))
+		case p.strikes > 1:
+			k.ramp.reopen(0) // it may still be closed, and one call will tell
 		}
 	}
 	g.pauseAll(k, max(d, 0))

@@ -98,3 +98,19 @@ func TestSlowDownMakesTheRampGentle(t *testing.T) {
 		t.Errorf("100 calls took %v after a refusal, and %v after one for sudden growth", plain, slow)
 	}
 }
+
+// If another program has spent the window, the first call finds that out for all.
+func TestACrowdEntersAGuardedWindowGradually(t *testing.T) {
+	limit := shaped(rpm(100), limiter.Window)
+	limit.Guard = 250 * ms
+	r, admitted := newRig(t, limit), 0
+	for range 200 {
+		r.Submit(tokens(0), func(limiter.Reservation, error) { admitted++ })
+	}
+	if r.Advance(time.Minute + 300*ms); admitted != 101 {
+		t.Errorf("%d calls by the edge of the window, want 100 and one more", admitted)
+	}
+	if r.Advance(3 * sec); admitted != 200 {
+		t.Errorf("%d calls three seconds later, want all 200", admitted)
+	}
+}

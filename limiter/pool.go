@@ -209,7 +209,8 @@ func (p *pool) fraction(cost float64) float64 {
 func (p *pool) count(delta float64, now instant) {
 	p.open += delta
 	p.spent.add(delta, now, time.Minute)
-	if p.finder != nil {
-		p.finder.spent += delta
+	if f := p.finder; f != nil {
+		f.spent += delta
+		f.depth.follow(f.tally, now)
 	}
 }

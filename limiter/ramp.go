@@ -2,6 +2,7 @@ package limiter
 
 import (
 	"math"
+	"slices"
 	"time"
 )
 
@@ -57,6 +58,17 @@ func (r *ramp) reopen(callRate float64) {
 	rate := max(callRate/2, reopenRate)
 	if r.rate == 0 || rate < r.rate {
 		r.rate = rate
+	}
+}
+
+// ease starts the ramp when w is the first of a crowd that has long waited for the
+// edge of a guarded window. The window's log would let them all go at once, and if
+// another consumer had got there first, all would be refused.
+func (k *key) ease(w *waiter, now instant) {
+	const crowd, long = 2 * firstWindow, 15 * time.Second
+	if k.waiting > crowd && now.sub(max(k.lastCall, w.arrived)) > long &&
+		slices.ContainsFunc(k.draws, func(d draw) bool { return d.limit.Guard > 0 }) {
+		k.ramp.reopen(0)
 	}
 }
 

@@ -123,7 +123,7 @@ func (t *ticket) take(h *hold, now instant) {
 	p.Advance(int64(now))
 	p.Take(p.weigh(h.amount))
 	if p.finder != nil {
-		p.finder.sent()
+		p.finder.sent(t.key.inFlight - 1)
 	}
 	if p.remote() && !t.proposed {
 		p.tell(time.Time{}, h.amount)
@@ -157,6 +157,12 @@ func (t *ticket) change(h *hold, amount float64, now instant) {
 	p.count(delta, now)
 	p.Advance(int64(now))
 	p.Amend(int64(h.taken), p.weigh(delta))
+	if p.finder != nil && !p.refunds() {
+		p.finder.backdate(h, delta)
+	}
+	if p.mirror != nil && delta < 0 {
+		p.mirror.refunded -= delta
+	}
 	if p.remote() && !t.proposed {
 		p.tell(t.stamp, delta)
 	}

@@ -62,6 +62,25 @@ func TestCellsAreOnTarget(t *testing.T) {
 	}
 }
 
+// These cells are hard enough to miss a target, but must not collapse.
+func TestHardCellsHoldUp(t *testing.T) {
+	for _, c := range []struct {
+		why, name string
+		scale     float64
+		want      score
+	}{
+		{"refunds overflow the bucket in a pause", "generic/code/64k/plain/blind", 1, score{0.85, 0.02, 0}},
+		{"headers cross with refunds", "generic/conv/64k/plain/headers", 1, score{0.88, 0, 0}},
+		{"the first calls write less than expected", "openrouter/code/64k/plain/shared", 0.3, score{0.85, 0.02, 0}},
+		{"a crowd waits for a window", "gemini/mooncake/4k/cached/shared", 1, score{0.95, 0.01, 0}},
+		{"a window gives no hint", "mistral/conv/4k/plain/dip", 1, score{0.8, 0.03, failedTarget}},
+	} {
+		if r := measure(t, find(t, c.name, c.scale), false); !r.ours.meets(c.want) {
+			t.Errorf("%s, where %s: got %v, want %v", c.name, c.why, r.ours, c.want)
+		}
+	}
+}
+
 func TestEveryKindHasARow(t *testing.T) {
 	for _, kind := range providertest.Kinds() {
 		if !slices.ContainsFunc(rows(), func(r row) bool { return r.kind == kind }) {
