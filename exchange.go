@@ -100,15 +100,15 @@ func signatureEnd(signed, now time.Time) time.Time {
 }
 
 // outgoing drops the last response, and returns the request for the next attempt. It
-// shares its headers with the caller's.
-func (x *exchange) outgoing(ctx context.Context) (req *http.Request, err error) {
+// shares its headers with the caller's, and already has the body.
+func (x *exchange) outgoing(ctx context.Context) (req *http.Request, body []byte, err error) {
 	x.discard()
-	req, body := x.request.WithContext(ctx), x.body
+	req, body = x.request.WithContext(ctx), x.body
 	if x.fellBack() {
 		req.URL, body, err = x.what.Rewrite(req.URL, body, x.record.Served)
 	}
 	relay.SetBody(req, body)
-	return req, err
+	return req, body, err
 }
 
 func (x *exchange) discard() {

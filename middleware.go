@@ -37,9 +37,10 @@ func (t *Throttle) admitted(ctx context.Context) context.Context {
 //
 // It reads and closes the body of req, which need only have the URL and headers
 // that show where the call is going. For each attempt it calls send with a copy
-// that send may change. Send must pass the raw response to watch before anything
-// reads its body, and before it returns. Watch replaces the body: if the reply is a
-// stream, the call lasts until that body ends, perhaps long after DoRequest returns.
+// that send may change; the body of a model call is an [io.Seeker], unless it is
+// empty. Send must pass the raw response to watch before anything reads its body,
+// and before it returns. Watch replaces the body: if the reply is a stream, the call
+// lasts until that body ends, perhaps long after DoRequest returns.
 //
 // The result is what send last returned, except that when the call is refused or
 // given up, the error is the throttle's. It wraps the last one of send's, and has
@@ -80,11 +81,14 @@ type intercepted[T any] struct {
 
 // Send implements [attempt.Party].
 func (p *intercepted[T]) Send(ctx context.Context) (e attempt.Event) {
-	req, err := p.outgoing(p.t.admitted(ctx))
+	req, body, err := p.outgoing(p.t.admitted(ctx))
 	if err != nil {
 		return attempt.Event{Kind: attempt.Failed, Err: err, Unsent: true}
 	}
-	p.result, p.err = p.send(req.Clone(req.Context()), func(resp *http.Response) { e = p.receive(ctx, resp) })
+	if req = req.Clone(req.Context()); len(body) > 0 {
+		req.Body = relay.Seekable(body)
+	}
+	p.result, p.err = p.send(req, func(resp *http.Response) { e = p.receive(ctx, resp) })
 	switch {
 	case p.response == nil && p.err != nil:
 		return attempt.Broken(ctx, p.err, retry.Final)

@@ -83,7 +83,7 @@ type roundTrip struct {
 
 // Send implements [attempt.Party].
 func (p *roundTrip) Send(ctx context.Context) attempt.Event {
-	req, err := p.outgoing(ctx)
+	req, _, err := p.outgoing(ctx)
 	if err != nil {
 		return attempt.Event{Kind: attempt.Failed, Err: err, Unsent: true}
 	}

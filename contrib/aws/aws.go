@@ -7,11 +7,9 @@
 package aws
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 
 	"github.com/aws/smithy-go/middleware"
@@ -76,9 +74,12 @@ func (op *operation) HandleFinalize(
 	if !ok {
 		return next.HandleFinalize(ctx, in)
 	}
-	last, err := llmthrottle.DoRequest(op.t, req.Build(ctx), func(req *http.Request, watch func(*http.Response)) (r result, err error) {
-		if in.Request, err = signable(req); err != nil {
-			return r, err
+	built := req.Build(ctx)
+	last, err := llmthrottle.DoRequest(op.t, built, func(req *http.Request, watch func(*http.Response)) (r result, err error) {
+		if req != built { // or it passes through unread
+			if in.Request, err = signable(req); err != nil {
+				return r, err
+			}
 		}
 		op.watch = watch
 		r.out, r.metadata, err = next.HandleFinalize(req.Context(), in)
@@ -100,10 +101,7 @@ func (op *operation) HandleDeserialize(
 
 // signable returns req with a body that the SDK can hash and then rewind.
 func signable(req *http.Request) (*smithyhttp.Request, error) {
-	body := make([]byte, max(req.ContentLength, 0))
-	if _, err := io.ReadFull(req.Body, body); err != nil {
-		return nil, err
-	}
+	body := req.Body
 	req.Body, req.GetBody = nil, nil
-	return (&smithyhttp.Request{Request: req}).SetStream(bytes.NewReader(body))
+	return (&smithyhttp.Request{Request: req}).SetStream(body)
 }

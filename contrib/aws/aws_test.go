@@ -155,6 +155,19 @@ func TestATransportBeneathAdmitsNothingTwice(t *testing.T) {
 	})
 }
 
+func TestACallAdmittedAboveIsStillSigned(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, llmthrottle.Config{})
+		outer := r.provider.NewRequest(t.Context(), providertest.Call{Model: model, PromptBytes: 100})
+		_, err := llmthrottle.DoRequest(r.throttle, outer, func(req *http.Request, _ func(*http.Response)) (*bedrockruntime.ConverseOutput, error) {
+			return r.Converse(req.Context(), converseInput("Hello"))
+		})
+		if n := r.throttle.Snapshot().Total.Requests; err != nil || n != 1 {
+			t.Errorf("got %v and %d requests, want one", err, n)
+		}
+	})
+}
+
 func TestAFailureToGetCredentialsFreesTheSlot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, llmthrottle.Config{Quotas: []llmthrottle.Quota{{Provider: "bedrock", Model: model, Limits: llmthrottle.Limits{Concurrency: 1}}}})

@@ -68,6 +68,14 @@ func SetBody(req *http.Request, body []byte) {
 	}
 }
 
+// Seekable returns a body that a signer can hash and rewind without copying it.
+// [SetBody] gives none, since net/http sends an unknown type apart from its headers.
+func Seekable(body []byte) io.ReadSeekCloser { return seekable{bytes.NewReader(body)} }
+
+type seekable struct{ *bytes.Reader }
+
+func (seekable) Close() error { return nil }
+
 // Peek reads up to limit bytes of a response's body, and puts them back. If it has
 // met an error, which may be [io.EOF], it has also closed the real body.
 func Peek(resp *http.Response, limit int) ([]byte, error) {
