@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"io"
+	"io/fs"
 	"net/http"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -29,6 +31,7 @@ func TestDoJudgesTheFunctionsError(t *testing.T) {
 		"usage":    {func(a *llmthrottle.Attempt) error { a.Usage = llmthrottle.Usage{Input: 100, Output: 7}; return nil }, nil, 1, 107, observe.OutcomeSucceeded},
 		"no usage": {func(*llmthrottle.Attempt) error { return nil }, nil, 1, 500, observe.OutcomeSucceeded},
 		"unmarked": {func(*llmthrottle.Attempt) error { return errOwn }, errOwn, 1, 500, observe.OutcomeFailed},
+		"a file's": {func(*llmthrottle.Attempt) error { return &fs.PathError{Op: "open", Err: syscall.ENOENT} }, fs.ErrNotExist, 1, 500, observe.OutcomeFailed},
 		"broken":   {func(*llmthrottle.Attempt) error { return io.ErrUnexpectedEOF }, llmthrottle.ErrOutcomeUnknown, 1, 500, observe.OutcomeUnknown},
 		"marked":   {func(*llmthrottle.Attempt) error { return retry.Mark(errOwn, retry.Verdict{Kind: retry.Throttle}) }, nil, 2, 0, observe.OutcomeSucceeded},
 		"503":      {func(a *llmthrottle.Attempt) error { a.Status = 503; return errOwn }, nil, 2, 0, observe.OutcomeSucceeded},
@@ -50,6 +53,15 @@ func TestDoJudgesTheFunctionsError(t *testing.T) {
 			check(t, "outcome", r.last().Outcome, c.outcome)
 			check(t, "charged", append(r.seen(observe.Retried), r.seen(observe.Settled)...)[0].Charged, c.charged)
 		})
+	}
+}
+
+func TestDoFindsItsQuotaByModelOrName(t *testing.T) {
+	cfg := config{Quotas: []llmthrottle.Quota{{Name: "main", Provider: "anthropic", Model: "m", Limits: limits{RPM: 100}}}}
+	for _, c := range []llmthrottle.Call{{Model: "main"}, {Provider: "anthropic", Model: "main"}, {Provider: "Anthropic", Model: "m"}} {
+		r := newRig(t, cfg, nil)
+		model, _ := llmthrottle.Do(t.Context(), r.Throttle, c, func(_ context.Context, a *llmthrottle.Attempt) (string, error) { return a.Model, nil })
+		check(t, c.Provider+" "+c.Model, []string{r.last().Key, model}, []string{"main", "m"})
 	}
 }
 

@@ -22,6 +22,8 @@ const (
 	// readAhead is the most of a plain reply that is read before the caller gets it.
 	// Until then, an error inside it or a break can still be retried.
 	readAhead = 256 << 10
+
+	cloudflareTimeout = 524
 )
 
 // An exchange is a call made over HTTP.
@@ -49,12 +51,18 @@ func (t *Throttle) recognize(s *settings, tags *tags, req *http.Request) (provid
 	return route, ok
 }
 
-// open reads a request and begins its call. If it fails, no call has begun.
-func (x *exchange) open(req *http.Request, route *providers.Route, tags *tags) (err error) {
+// open reads a request and begins its call. If it fails, no call has begun. Nor has
+// one if the request turns out to run no model, and is returned to be passed through.
+func (x *exchange) open(req *http.Request, route *providers.Route, tags *tags) (stray *http.Request, err error) {
 	if x.body, err = relay.ReadBody(req); err != nil {
-		return err
+		return nil, err
 	}
 	x.request, x.what, x.catalog = req, route.Read(x.body), x.settings.catalog
+	if x.strays() {
+		x.t.passedThrough.Add(1)
+		stray, _, err = x.outgoing(req.Context())
+		return stray, err
+	}
 	if x.t.estimator != nil {
 		e := x.t.estimator(x.what, x.body)
 		x.what.Estimate, x.what.Needs.ContextLength = e, float64(e.Prompt()+e.MaxOutput)
@@ -66,7 +74,18 @@ func (x *exchange) open(req *http.Request, route *providers.Route, tags *tags) (
 			x.Deadline = end
 		}
 	}
-	return nil
+	return nil, nil
+}
+
+// strays reports whether the request is to some other service, which also has
+// messages or responses. A model's API would want to know which model.
+func (x *exchange) strays() bool {
+	what := &x.what
+	if what.Model != "" || what.Provider.Name != "generic" || what.Format != providers.AnthropicMessages && what.Format != providers.OpenAIResponses {
+		return false
+	}
+	_, entry := x.catalog.Match(what)
+	return entry.Key == ""
 }
 
 func (x *exchange) match(s *settings) target {
@@ -136,6 +155,8 @@ func (x *exchange) receive(ctx context.Context, resp *http.Response) (e attempt.
 	} else {
 		head, _ := relay.Peek(resp, providers.MaxErrorBody) // the status is enough, if the body breaks
 		e = x.rejected(x.entry.Classify(&x.what, resp.StatusCode, resp.Header, head, now), head)
+		// A gateway that has stopped waiting does not know what became of the call.
+		e.Generated = !x.Safe && (resp.StatusCode == http.StatusGatewayTimeout || resp.StatusCode == cloudflareTimeout)
 	}
 	x.read(&e, resp.Header, now)
 	if x.fellBack() {
@@ -173,7 +194,7 @@ func (x *exchange) ending(ctx context.Context, end relay.Ending, body []byte, no
 		e.Generated = metered || w.Started()
 	case w.Done():
 		e = attempt.Event{Kind: attempt.Completed, Unmetered: !metered}
-	case clean && x.started: // it was cut short, but the caller sees what the provider sent
+	case clean && (x.started || x.record.Streamed && metered): // it was cut short, but the caller sees what the provider sent
 		e = attempt.Event{Kind: attempt.Failed, Err: io.ErrUnexpectedEOF, Verdict: retry.Verdict{Kind: retry.Unknown}, Delivered: true}
 	case clean:
 		e = attempt.Event{Kind: attempt.Completed, Unmetered: true}

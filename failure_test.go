@@ -270,6 +270,28 @@ func TestABrokenConnectionIsRepeatedOnlyWhenThatIsSafe(t *testing.T) {
 	}
 }
 
+func TestAGatewayTimeoutIsRepeatedOnlyWhenThatIsSafe(t *testing.T) {
+	for body, want := range map[string]int{chatBody: 2, `{"model":"m","conversation":"c"}`: 1} {
+		synctest.Test(t, func(t *testing.T) {
+			base := play(reply(http.StatusGatewayTimeout, ""), success)
+			r := newRig(t, config{}, base)
+			r.do(post(t.Context(), "https://llm.test/v1/responses", body))
+			check(t, "requests", base.count(), want)
+			check(t, "outcome is unknown", r.last().Outcome == observe.OutcomeUnknown, want == 1)
+		})
+	}
+}
+
+func TestBatchWaitsOutADailyLimitThatReadsLikeAThrottle(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const body = `{"error":{"code":"rate_limit_exceeded","message":"On tokens per day (TPD): Limit 100000, Used 99500, Requested 1500. Please try again in 14m24s."}}`
+		r := newRig(t, config{}, play(reply(http.StatusTooManyRequests, body), success))
+		batch := r.start(chat(llmthrottle.WithClass(t.Context(), llmthrottle.Batch)))
+		wantErr(t, r.do(chat(t.Context())).err, llmthrottle.ErrExhausted)
+		wantOK(t, <-batch)
+	})
+}
+
 func TestBackoffHoldsNoSlotAndEndsWithItsContext(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, quota("openai", limits{Concurrency: 1}), play(reply(http.StatusServiceUnavailable, "", "Retry-After", "60"), success))

@@ -2,6 +2,7 @@ package llmthrottle_test
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"strings"
 	"sync"
@@ -12,6 +13,7 @@ import (
 	"github.com/llmthrottle/llmthrottle"
 	"github.com/llmthrottle/llmthrottle/observe"
 	"github.com/llmthrottle/llmthrottle/providers/providertest"
+	"github.com/llmthrottle/llmthrottle/retry"
 )
 
 // withFallback returns a config in which "m" falls back to "small", and that to "big".
@@ -86,6 +88,18 @@ func TestFallbackFollowsUsedUpRetriesButNotAStreamOrABadRequest(t *testing.T) {
 			check(t, "served", r.last().Served, c.served)
 		})
 	}
+}
+
+func TestAFallbackThatIsTooSmallDoesNotHideAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := withFallback("generic", limits{TPM: 50})
+		cfg.Quotas[0].Limits.TPM = 1e6
+		r := newRig(t, cfg, reply(503, ""))
+		r.do(chat(t.Context()))
+		if err := r.seen(observe.Settled)[0].Err; errors.Is(err, llmthrottle.ErrTooLarge) || !errors.Is(err, retry.ErrAttempts) {
+			t.Errorf("got %v, want the attempts to have run out", err)
+		}
+	})
 }
 
 func TestWithNoFallbackNoRequestNamesAnotherModel(t *testing.T) {

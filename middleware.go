@@ -54,8 +54,11 @@ func DoRequest[T any](t *Throttle, req *http.Request, send func(req *http.Reques
 	}
 	p := &intercepted[T]{send: send}
 	p.t, p.settings, p.party = t, s, p
-	if err := p.open(req, &route, &tags); err != nil {
+	switch stray, err := p.open(req, &route, &tags); {
+	case err != nil:
 		return p.result, relay.Final(err)
+	case stray != nil:
+		return send(stray, func(*http.Response) {})
 	}
 	a := p.run(req.Context())
 	_, gaveUp := a.Err.(*RetryError) //nolint:errorlint // only the policy's own, not one that send has wrapped

@@ -236,6 +236,12 @@ func TestAStreamWithNoUsageIsNotFree(t *testing.T) {
 	between(t, "charge", r.last().Charged, 50, 70)
 }
 
+func TestAStreamThatStopsBeforeItsFirstTokenHasNotSucceeded(t *testing.T) {
+	r := newRig(t, config{}, events("event: message_start\n"+`data: {"type":"message_start","message":{"usage":{"input_tokens":5}}}`+"\n\n"))
+	r.ok(post(t.Context(), messagesURL, streamBody))
+	check(t, "outcome", r.last().Outcome, observe.OutcomeUnknown)
+}
+
 // filler is an endless run of one letter.
 type filler struct{}
 

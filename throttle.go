@@ -89,7 +89,7 @@ func (t *Throttle) Close() error {
 	err := t.limiter.Close()
 	t.markClosed()
 	t.alarm.Stop()
-	t.base.CloseIdleConnections()
+	t.base.Close()
 	return err
 }
 

@@ -26,9 +26,9 @@ const (
 func (t *Throttle) Client() *http.Client { return &http.Client{Transport: t.Transport(nil)} }
 
 // Transport returns a transport that throttles model calls and sends them through
-// base. A nil base means a copy of [http.DefaultTransport]. Other requests pass
-// straight through. Bodies are unchanged in both directions, unless a call falls
-// back, and no stream is delayed.
+// base. A nil base means a copy of [http.DefaultTransport], made the first time that
+// one is given. Other requests pass straight through. Bodies are unchanged in both
+// directions, unless a call falls back, and no stream is delayed.
 //
 // When retries cannot help or are used up, the caller gets the provider's last
 // response, marked so that the SDK does not retry it again. An SDK that would
@@ -38,7 +38,7 @@ func (t *Throttle) Client() *http.Client { return &http.Client{Transport: t.Tran
 // A request with an AWS signature is never edited, and waits four minutes at most.
 func (t *Throttle) Transport(base http.RoundTripper) http.RoundTripper {
 	if base == nil {
-		base = &t.base
+		base = t.base.Open()
 	}
 	return &transport{t, base}
 }
@@ -56,8 +56,11 @@ func (rt *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	p := &roundTrip{base: rt.base}
 	p.t, p.settings, p.party = t, s, p
-	if err := p.open(req, &route, &tags); err != nil {
+	switch stray, err := p.open(req, &route, &tags); {
+	case err != nil:
 		return relay.Fail(req, err)
+	case stray != nil:
+		return rt.base.RoundTrip(stray)
 	}
 	a := p.run(req.Context())
 	resp := p.response

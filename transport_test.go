@@ -3,6 +3,7 @@ package llmthrottle_test
 import (
 	"bytes"
 	"compress/gzip"
+	"context"
 	"errors"
 	"io"
 	"log/slog"
@@ -89,6 +90,27 @@ func TestRequestsThatRunNoModelPassThrough(t *testing.T) {
 		check(t, "wait of a model call", r.ok(post(t.Context(), messagesURL, chatBody)).took, 0)
 		s := r.Snapshot()
 		check(t, "passed through and calls", []int64{s.PassedThrough, s.Total.Calls}, []int64{1000, 1})
+	})
+}
+
+func TestAnotherServiceWithTheSamePathPassesThrough(t *testing.T) {
+	const sms = `{"to":"15550100","text":"Your code is 1"}`
+	for _, url := range []string{"https://sms.test/v1/messages", "https://survey.test/responses"} {
+		base := play(failWith(io.ErrUnexpectedEOF))
+		r := newRig(t, config{}, base)
+		wantErr(t, r.do(post(t.Context(), url, sms)).err, io.ErrUnexpectedEOF)
+		check(t, "body", base.sent[0].body, sms)
+		check(t, "requests and passed through", []int64{int64(base.count()), r.Snapshot().PassedThrough}, []int64{1, 1})
+	}
+}
+
+func TestAStalledUploadEndsWithItsContext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		req := chat(within(t, time.Second))
+		req.Body, _ = io.Pipe()
+		got := newRig(t, config{}, success).do(req)
+		wantErr(t, got.err, context.DeadlineExceeded)
+		check(t, "wait", got.took, time.Second)
 	})
 }
 

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"flag"
+	"net"
+	"net/http"
 	"runtime"
 	"testing"
 	"testing/synctest"
@@ -162,6 +164,28 @@ func TestAnOutageFailsFewJobs(t *testing.T) {
 			t.Error("want few failures, and the full rate again afterwards")
 		}
 	})
+}
+
+func TestAWrongAddressFailsFewJobs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := &http.Client{Transport: throttle(t, "", llmthrottle.Limits{}).Transport(noSuchHost{})}
+		r := runner{Next: count(5000), Finish: discard, Work: func(ctx context.Context, _ job) (int, error) {
+			req, _ := http.NewRequestWithContext(ctx, http.MethodPost, "https://llm.test/v1/chat/completions", nil)
+			_, err := client.Do(req) //nolint:bodyclose // there is never a response
+			return 0, err
+		}}
+		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
+		defer cancel()
+		if err := r.Run(ctx); err == nil || r.Totals().Failed > 100 {
+			t.Errorf("Run = %v with %+v, want few failures", err, r.Totals())
+		}
+	})
+}
+
+type noSuchHost struct{}
+
+func (noSuchHost) RoundTrip(*http.Request) (*http.Response, error) {
+	return nil, &net.DNSError{IsNotFound: true}
 }
 
 func TestBadRequestsDoNotSlowTheRun(t *testing.T) {

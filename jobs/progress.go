@@ -86,8 +86,10 @@ func (p *progress) observe(e observe.Event) {
 // sharedFault reports whether a call failed for a reason that other calls would meet.
 func sharedFault(r *observe.Record) bool {
 	switch r.Failure {
-	case "", retry.Final.String(), retry.TooLarge.String():
+	case "", retry.TooLarge.String():
 		return r.Status == http.StatusUnauthorized
+	case retry.Final.String(): // a request with no answer at all has a wrong address or key
+		return r.Status == http.StatusUnauthorized || r.Status == 0 && r.Labels.Operation != observe.Other
 	}
 	return true
 }

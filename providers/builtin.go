@@ -11,6 +11,7 @@ func builtins() []Provider {
 	all := append([]Provider{openAI(), anthropic(), gemini(), azure(), bedrock(), vertex(), alibaba(), bedrockMantle(), apiManagement()},
 		compatibles()...)
 	for i := range all {
+		all[i].Errors = wary(all[i].Errors)
 		all[i].Checked = time.Date(2027, time.January, 2, 0, 0, 0, 0, time.UTC)
 	}
 	return all

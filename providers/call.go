@@ -97,7 +97,7 @@ func (c *Call) readJSON(body string) {
 		e.Uncapped = set.maxOutput == 0
 	}
 	c.Needs.Images = p.parts > 0
-	c.Repeatable = !set.stateful
+	c.Repeatable = !set.stateful && !p.stored
 }
 
 // prices returns what media cost. Claude's are the same wherever it is served.

@@ -163,13 +163,13 @@ func (c *Catalog) Match(call *Call) (key string, e *Entry) {
 // Key of an entry, and the provider may be empty.
 func (c *Catalog) Find(provider, model string) (key string, e *Entry) {
 	e = c.best(model, func(e *Entry) int {
-		if provider != "" && provider != e.Provider.Name {
+		if provider != "" && !strings.EqualFold(provider, e.Provider.Name) {
 			return 0
 		}
 		return 1
 	})
-	if provider == "" {
-		e = cmp.Or(c.keys[model], e)
+	if named := c.keys[model]; named != nil && (provider == "" || e == nil && strings.EqualFold(provider, named.Provider.Name)) {
+		e = named
 	}
 	if e != nil {
 		return e.Key, e

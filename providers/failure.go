@@ -43,10 +43,20 @@ type Sign struct {
 	Unit     limiter.Unit // if zero, it is looked for in the message
 	SlowDown bool         // as in limiter.Throttle
 	Daily    bool         // as in limiter.Throttle; it goes with retry.Exhausted
+
+	wary bool // Text does not count where the error may be quoting the request
 }
 
 func (s *Sign) matches(r *report) bool {
-	return (s.Status == 0 || s.Status == r.status) && strings.Contains(r.text, s.Text) && (s.Code == "" || r.has(s.Code))
+	return (s.Status == 0 || s.Status == r.status) && r.says(s.Text, s.wary) && (s.Code == "" || r.has(s.Code))
+}
+
+// wary returns the signs, made not to match a prompt that an error quotes.
+func wary(signs []Sign) []Sign {
+	for i := range signs {
+		signs[i].wary = true
+	}
+	return signs
 }
 
 // A report is an error, whatever envelope it came in.
@@ -55,6 +65,18 @@ type report struct {
 	codes  []string // the most specific first
 	text   string   // in lower case
 	err    gjson.Result
+}
+
+// says reports whether the message contains text. A validation error may quote the
+// prompt, so there a wary reader wants it to open the message, or one that a gateway
+// has wrapped.
+func (r *report) says(text string, wary bool) bool {
+	before, _, found := strings.Cut(r.text, text)
+	if !found || !wary || r.status != http.StatusBadRequest && r.status != http.StatusUnprocessableEntity {
+		return found
+	}
+	before = strings.TrimRight(strings.TrimSuffix(before, "your "), `"':\ `)
+	return before == "" || strings.HasSuffix(before, `"message`) || strings.HasSuffix(before, "'message")
 }
 
 func (r *report) has(code string) bool {
@@ -134,6 +156,8 @@ func (e *Entry) classify(call *Call, r *report, h http.Header, now time.Time) Fa
 	}
 	refused := first(h, "X-Should-Retry") == "false"
 	switch kind := &f.Verdict.Kind; {
+	case *kind == retry.Throttle && f.spentForToday():
+		*kind, f.Throttle.Daily = retry.Exhausted, true
 	case *kind == retry.Throttle && e.neverFits(call, &f, h, refused, now):
 		*kind = retry.TooLarge
 	case refused && (*kind == retry.Transient || *kind == retry.Overload):
@@ -151,6 +175,12 @@ func (e *Entry) classify(call *Call, r *report, h http.Header, now time.Time) Fa
 		f.Throttle = limiter.Throttle{}
 	}
 	return f
+}
+
+// spentForToday reports whether a refusal that reads like a rate limit is by a daily
+// one, and for more than a brief wait.
+func (f *Failure) spentForToday() bool {
+	return f.Verdict.After > 2*time.Minute && slices.ContainsFunc(f.Readings, func(r limiter.Reading) bool { return r.Limit.Per == day })
 }
 
 // neverFits reports whether a refusal that reads like a rate limit is of a call

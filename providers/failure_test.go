@@ -89,6 +89,9 @@ var refusals = map[string][]refusal{
 		{alibabaURL, 429, coded("insufficient_quota", "Free allocated quota exceeded."), nil, "exhausted"},
 		{alibabaURL, 400, coded("Arrearage", ""), nil, "exhausted"},
 		{routerURL, 402, `{"error":{"code":402,"metadata":{"limit_source":"openrouter_credits"}}}`, nil, "exhausted"},
+		{gatewayURL, 400, typed("BadRequestError", `AnthropicException - {"error":{"message":"Your credit balance is too low."}}`), nil, "exhausted"},
+		{gatewayURL, 400, typed("BadRequestError", "1 validation error: {'input': {'content': 'Insufficient balance, it says'}}"), nil, "final"},
+		{gatewayURL, 422, typed("BadRequestError", "Invalid value: 'why do I get too many tokens per day?'"), nil, "final"},
 		{gatewayURL, 403, `{"error":"Your team has used all available credits."}`, nil, "exhausted"},
 	},
 	"throttles that read like billing": {
@@ -105,7 +108,8 @@ var refusals = map[string][]refusal{
 		{geminiURL, 429, coded("quota_exceeded", ""), nil, "exhausted 20h0m0s daily"},
 		{converseURL, 429, `{"message":"Too many tokens per day, please wait before trying again."}`, nil, "exhausted daily"},
 		{routerURL, 429, coded("", "Rate limit exceeded: free-models-per-day"), nil, "exhausted 12h0m0s daily"},
-		{chatURL, 429, coded("rate_limit_exceeded", "On requests per day (RPD): Limit 200, Used 200, Requested 1. Please try again in 7m12s."), nil, "throttle 7m12s requests rpd 0/200"},
+		{chatURL, 429, coded("rate_limit_exceeded", "On requests per day (RPD): Limit 200, Used 200, Requested 1. Please try again in 7m12s."), nil, "exhausted 7m12s requests daily rpd 0/200"},
+		{chatURL, 429, coded("rate_limit_exceeded", "On requests per day (RPD): Limit 10000, Used 10000, Requested 1. Please try again in 8.64s."), nil, "throttle 8.64s requests rpd 0/10000"},
 	},
 	"never fits": {
 		{chatURL, 429, coded("rate_limit_exceeded", "Request too large for m on tokens per min (TPM): Limit 9000, Requested 9001."), nil, "too_large tpm ?/9000"},

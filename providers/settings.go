@@ -56,7 +56,7 @@ func (set *settings) readTop(s *scanner) {
 		c.Estimate.Hidden, c.Estimate.Cacheable = true, true
 	case "promptVariables":
 		c.Estimate.Hidden = true
-	case "previous_response_id", "previous_interaction_id", "conversation", "container", "agent":
+	case "previous_response_id", "previous_interaction_id", "conversation", "container", "agent", "agent_id":
 		c.Estimate.Hidden, set.stateful = true, true
 	case "store", "background":
 		set.stateful = true
@@ -98,7 +98,9 @@ func (set *settings) readSetting(s *scanner) {
 func (set *settings) readInput(s *scanner) {
 	switch c := set.call; {
 	case c.Format == OpenAIResponses:
-		c.Estimate.Hidden = c.Estimate.Hidden || s.opens == '{'
+		if s.opens == '{' { // it may have hosted tools
+			c.Estimate.Hidden, set.stateful = true, true
+		}
 	case s.opens == '[' && (c.Format == OpenAIEmbeddings || c.Format == OpenAICompletions):
 		ids, _, _ := strings.Cut(s.json[s.valueAt:], `"`)
 		if ids = strings.TrimRight(ids, ",} \t\r\n"); strings.HasSuffix(ids, "]") {

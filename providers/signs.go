@@ -67,5 +67,5 @@ func commonErrors() []Sign {
 		"InternalServerException", "ModelTimeoutException")
 	texts(Sign{Status: 200, Kind: retry.Throttle}, "rate limit", "too many requests")
 	texts(Sign{Status: 200, Kind: retry.Overload}, "overloaded")
-	return signs
+	return wary(signs)
 }

@@ -30,12 +30,12 @@ func Broken(ctx context.Context, err error, otherwise retry.Kind) Event {
 	switch {
 	case marked:
 		e.Verdict = verdict
-	case is[*tls.CertificateVerificationError](err), is[tls.RecordHeaderError](err), dns != nil && dns.IsNotFound:
+	case is[*tls.CertificateVerificationError](err), is[tls.RecordHeaderError](err), dns != nil && dns.IsNotFound, malformed(err):
 		e.Unsent = true // and no retry will mend the set-up
 	case dns != nil, op != nil && (op.Op == "dial" || op.Op == "proxyconnect"), errors.Is(err, syscall.ECONNREFUSED),
 		strings.HasSuffix(err.Error(), "TLS handshake timeout"): // net/http exports no type for it
 		e.Unsent, e.Verdict.Kind = true, retry.Transient
-	case is[net.Error](err), errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+	case ofNetwork(err), errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		e.Verdict.Kind = retry.Unknown
 	default:
 		e.Verdict.Kind, e.Generated = otherwise, true
@@ -44,6 +44,22 @@ func Broken(ctx context.Context, err error, otherwise retry.Kind) Event {
 		return Event{Kind: Interrupted, Err: err, Unsent: e.Unsent}
 	}
 	return e
+}
+
+// malformed reports whether net/http would not send a request, such as one with a
+// newline in its key. It exports no type for that.
+func malformed(err error) bool {
+	text := err.Error()
+	return strings.Contains(text, "net/http: invalid header") || strings.Contains(text, "net/http: invalid method") ||
+		strings.Contains(text, "unsupported protocol scheme") || strings.Contains(text, "http: no Host in request URL")
+}
+
+// ofNetwork reports whether err is a [net.Error], and not just by being an Errno, as
+// the error of any file is.
+func ofNetwork(err error) bool {
+	e, ok := errors.AsType[net.Error](err)
+	errno, bare := e.(syscall.Errno)
+	return ok && (!bare || errno == syscall.ECONNRESET)
 }
 
 func is[E error](err error) bool {

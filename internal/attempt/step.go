@@ -32,6 +32,7 @@ type Call struct {
 	failure error         // of the latest attempt
 	hint    time.Duration // that came with failure
 	busy    error         // the first refusal that waiting would cure
+	stopped error         // why a route was first given up, if a later call may do better there
 }
 
 // SetClass puts c in a class, whose longest wait then covers all of its attempts.
@@ -140,7 +141,7 @@ func (c *Call) refused(err error) Action {
 		if c.Fallbacks > 0 {
 			return c.reroute(err)
 		}
-		err = cmp.Or(c.busy, err)
+		err = cmp.Or(c.busy, c.stopped, err)
 	}
 	if c.failure != nil {
 		err = c.giveUp(err)
@@ -172,6 +173,8 @@ func (c *Call) failed(e *Event, now time.Time) Action {
 		stop = limiter.ErrTooLarge
 	case v.Kind == retry.Exhausted:
 		stop = limiter.ErrExhausted
+	default:
+		c.stopped = cmp.Or(c.stopped, stop)
 	}
 	if c.Fallbacks > 0 && !errors.Is(stop, retry.ErrOutcomeUnknown) {
 		return c.reroute(c.giveUp(stop))

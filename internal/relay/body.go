@@ -6,6 +6,7 @@ package relay
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -22,8 +23,20 @@ func ReadBody(req *http.Request) (body []byte, err error) {
 	if req.Body == nil {
 		return nil, nil
 	}
-	defer req.Body.Close()
-	switch source, inMemory := req.Body.(io.WriterTo); {
+	source, inMemory := req.Body.(io.WriterTo)
+	if ctx := req.Context(); inMemory || ctx.Done() == nil {
+		defer req.Body.Close()
+	} else { // only closing it ends a read that has stalled
+		stop := context.AfterFunc(ctx, func() { req.Body.Close() })
+		defer func() {
+			if stop() {
+				req.Body.Close()
+			} else {
+				body, err = nil, ctx.Err()
+			}
+		}()
+	}
+	switch {
 	case req.ContentLength > maxRequestBody:
 		err = limiter.ErrTooLarge
 	case inMemory:
