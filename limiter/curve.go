@@ -33,9 +33,11 @@ func newCurve(capped bool) curve {
 // advance moves along the curve by some seconds of strain.
 func (c *curve) advance(strain float64) { c.x += strain / c.length() }
 
-// length returns the seconds of strain from -1 to 0.
+// length returns the seconds of strain from -1 to 0. However few calls that is, a
+// limit that has gone is noticed within minutes.
 func (c *curve) length() float64 {
-	return max(min(c.regain*math.Exp2(c.budget.over/6), c.trust)/c.hurry, 1)
+	const longest = 120
+	return max(min(c.regain*math.Exp2(c.budget.over/6), c.trust, longest)/c.hurry, 1)
 }
 
 func (c *curve) value() float64 { return 1 + c.cut*c.x*c.x*c.x*(1+c.x*max(c.x, 0)) }

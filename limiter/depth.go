@@ -31,7 +31,7 @@ func (d *depth) overflowed(last tally, cost float64) (tally, bool) {
 // than the size, since the refill pays for holds too, so the least of them counts.
 func (d *depth) sound(open float64) {
 	const growth = 1.1
-	if d.size *= growth; d.size == 0 || open < d.size {
+	if d.size *= growth; d.size < 1 || open < d.size {
 		d.size = open
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/llmthrottle/llmthrottle/limiter/internal/ledger"
-	"github.com/llmthrottle/llmthrottle/reserve"
 )
 
 // A finder works out a limit from refusals alone.
@@ -29,6 +28,9 @@ type finder struct {
 	curve  curve
 	strain strain
 
+	wanted   float64 // the largest cost that is waiting
+	wantedAt instant
+
 	depth    depth
 	noise    noise
 	crowding crowding
@@ -46,25 +48,31 @@ func (f *finder) current(now instant) bool {
 }
 
 // sent records a call that goes while others are in flight.
-func (f *finder) sent(others int) {
-	f.calls++
+func (f *finder) sent(cost float64, others int) {
+	if f.calls++; cost > f.wanted/2 {
+		f.wanted = 0
+	}
 	f.curve.budget.sent(f.curve.hurry + f.noise.share/f.curve.budget.share)
 	f.noise.sent(f.curve.x < 0)
 	f.crowding.peak = max(f.crowding.peak, float64(others))
 }
 
-// lost records that the call which took h was refused.
-func (f *finder) lost(h *hold) {
+// lost records that the provider did not take the call that holds h, and whether
+// that was for going too fast.
+func (f *finder) lost(h *hold, throttled bool) {
 	f.calls--
 	n := len(f.marks)
 	onItsWay := n > 0 && h.taken <= f.marks[n-1].at
-	if f.noise.lost(f.curve.x < 0, onItsWay); onItsWay {
+	if onItsWay {
 		f.marks[n-1].calls-- // it was counted at the last refusal
 	}
 	if h.pool.refunds() {
 		f.backdate(h, -h.amount)
 	}
-	if !f.engaged() {
+	if !throttled {
+		return
+	}
+	if f.noise.lost(f.curve.x < 0, onItsWay); !f.engaged() {
 		return
 	}
 	f.curve.budget.refused()
@@ -180,7 +188,11 @@ func (f *finder) measure(s stretch, c *clue) {
 		f.limit, f.marks, f.curve.cut, f.curve.budget.over = f.noise.top, f.marks[:0], leastCut, 0
 	}
 	f.curve.trust = max(2+3*s.seconds, 0.7*f.curve.trust)
-	if f.limit > was*change || f.limit < was/change {
+	switch {
+	case f.curve.x == -1 || was == 0:
+		// No call has had to wait, so the measure may only be of how many there were.
+		f.curve.trust = min(f.curve.trust, recheck)
+	case f.limit > was*change || f.limit < was/change:
 		f.curve.trust = min(f.curve.trust, max(recheck, f.curve.regain))
 	}
 	f.curve.remember(was, f.limit, c.at)
@@ -190,62 +202,4 @@ func (f *finder) measure(s stretch, c *clue) {
 // bring new evidence.
 func (f *finder) set(rate float64, c *clue) {
 	f.limit = max(rate, f.limit/2, c.cost/longestGuess.Seconds(), f.floor)
-}
-
-// restart takes the curve back to its start, for the end of the pause after c.
-func (f *finder) restart(p *pool, c *clue) {
-	f.resume, f.closed, f.curve.x, f.strain = c.resume, true, -1, strain{}
-	if f.engaged() && p.Kind == ledger.Bucket {
-		f.shape(p, c.cost, c.at)
-		p.Used = p.Size - min(c.cost, p.Size) + p.Rate*c.resume.sub(c.at).Seconds()
-	}
-}
-
-// refunds reports whether the pool holds output caps, which mostly come back.
-func (p *pool) refunds() bool {
-	r := &p.limit.Rule
-	return p.limit.Unit == Tokens && r.Settles == reserve.SettleUsage && r.Holds != reserve.HoldPrompt && r.Holds != reserve.HoldExpected
-}
-
-// shape moves a found bucket to the point that the curve has reached.
-//
-// The provider's is close to empty, so this one holds only a second's worth, and
-// a larger call goes as debt. But where a hold mostly comes back, there has to be
-// room for the refund.
-func (f *finder) shape(p *pool, cost float64, now instant) {
-	p.Advance(int64(now))
-	p.Rate = min(max(f.limit*f.curve.value(), f.floor), 1e15)
-	if !p.refunds() {
-		p.Size = max(p.Rate, 1)
-		if f.closed && now >= f.resume {
-			// What came back during the pause would go as a burst.
-			p.Used, f.closed = max(p.Used, p.Size-cost-p.Rate*now.sub(f.resume).Seconds()), false
-		}
-		return
-	}
-	room := p.Size - p.Used
-	p.Size = p.Rate/4 + max(2*cost, f.depth.room())
-	p.Used = max(0, p.Size-room)
-}
-
-// wait is [pool.wait] for a found pool.
-func (f *finder) wait(p *pool, cost float64, c claim, now instant) time.Duration {
-	if !f.engaged() {
-		return 0
-	}
-	f.curve.advance(f.strain.end(now))
-	if p.Kind == ledger.Slots {
-		// One more call is a large step, so there is no cut, and growth starts at 0.
-		p.Size = min(f.limit*max(1, f.curve.value()), 1e15)
-	} else {
-		f.shape(p, cost, now)
-	}
-	wait := p.Wait(p.need(cost, c))
-	if wait == 0 {
-		return 0
-	}
-	f.active = now
-	f.strain.begin(max(now, f.resume))
-	// The curve moves on meanwhile, and the size with it: chasing that exactly never ends.
-	return max(min(wait, seconds(f.curve.length()/8)), time.Millisecond)
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/llmthrottle/llmthrottle/limiter"
+	"github.com/llmthrottle/llmthrottle/reserve"
 )
 
 func TestARateIsFoundAndFollowedFromRefusalsAlone(t *testing.T) {
@@ -79,5 +80,65 @@ func TestAFoundRateIsForgottenOnceItHoldsNobodyBack(t *testing.T) {
 	h.limit.Amount = 1e9
 	if h.Advance(10 * time.Minute); found != 1 || len(h.state(key).Pools) != 0 {
 		t.Errorf("%d pools, and then %+v; want one and then none", found, h.state(key).Pools)
+	}
+}
+
+func TestASpellOfRefusalsIsNotTakenForARate(t *testing.T) {
+	for seed := range uint64(8) {
+		h := newHost(t, 1e9)
+		h.lag, h.rand = 600, rand.New(rand.NewPCG(seed, 0)) // so they come in any order
+		h.saturate(20, 0)
+		h.Advance(time.Minute)
+		h.noise = 1
+		h.Advance(5 * time.Minute)
+		h.noise = 0
+		h.wantRate(time.Minute, 600_000, 700_000)
+	}
+}
+
+func TestALowRateIsLeftBehindOnceItsLimitHasGone(t *testing.T) {
+	h := newHost(t, 5000)
+	h.saturate(20, 0)
+	h.Advance(time.Hour)
+	h.limit.Amount = 1e9
+	h.wantRate(12*time.Minute, 600_000, 700_000)
+}
+
+func TestStrayRefusalsInLightTrafficDoNotHoldUpABatch(t *testing.T) {
+	h := newHost(t, 1e9)
+	for _, h.noise = range []float64{1, 0, 0, 0, 1} {
+		h.send(h.submit(tokens(1000)).Reservation, tokens(1000).Estimate, func() {})
+		h.Advance(10 * sec)
+	}
+	h.noise = 0
+	h.saturate(20, 0)
+	h.wantRate(2*time.Minute, 600_000, 700_000)
+}
+
+func TestSmallCallsCannotStarveALargeOneOfAFoundRate(t *testing.T) {
+	h := newHost(t, 120_000)
+	h.saturate(30, 0)
+	h.Advance(10 * time.Minute)
+	large := h.submit(tokens(40_000))
+	for range 60 {
+		h.Submit(tokens(1000), func(limiter.Reservation, error) {})()
+		h.Advance(sec)
+	}
+	if large.at < 0 {
+		t.Error("it is still waiting after a minute")
+	}
+}
+
+func TestABadRequestLeavesAFoundConcurrencyAlone(t *testing.T) {
+	r := newRig(t, rpm(1e6))
+	calls := r.submitN(41, tokens(0))
+	calls[40].Throttled(limiter.Throttle{Unit: limiter.InFlight})
+	r.Advance(10 * sec)
+	for _, c := range calls {
+		c.Settle(reserve.Usage{})
+	}
+	r.submit(tokens(0)).Reject()
+	if r.submitN(40, tokens(0))[39].at < 0 {
+		t.Errorf("40 calls no longer fit %+v", r.state(key).Pools)
 	}
 }

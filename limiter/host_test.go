@@ -18,6 +18,7 @@ type host struct {
 	readings bool    // replies say what is left
 	others   float64 // the share of the refill that another program takes
 	slots    int     // the most calls that it runs at once, or zero
+	lag      int     // the most milliseconds that a refusal is late by
 	noise    float64 // the share of calls that are refused for no reason
 
 	rand          *rand.Rand
@@ -53,7 +54,11 @@ func (h *host) send(res limiter.Reservation, e reserve.Estimate, done func()) {
 		}
 		if !ok {
 			h.refused++
-			h.AfterFunc(20*ms, func() { res.Throttled(limiter.Throttle{}, readings...); done() })
+			late := 0
+			if h.lag > 0 {
+				late = h.rand.IntN(h.lag)
+			}
+			h.AfterFunc(time.Duration(20+late)*ms, func() { res.Throttled(limiter.Throttle{}, readings...); done() })
 			return
 		}
 		h.AfterFunc(time.Duration(300+h.rand.IntN(3000))*ms, func() {

@@ -110,7 +110,7 @@ func (g *group) throttled(t *ticket, th Throttle, c cause) time.Duration {
 		case !paced:
 			k.ramp.reopen(k.callRate(g.now) / float64(p.strikes))
 		case p.strikes > 1:
-			k.ramp.reopen(0) // it may still be closed, and one call will tell
+			k.trickle(g.now) // it may still be closed, and one call will tell
 		}
 	}
 	g.pauseAll(k, max(d, 0))

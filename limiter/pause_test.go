@@ -114,3 +114,16 @@ func TestACrowdEntersAGuardedWindowGradually(t *testing.T) {
 		t.Errorf("%d calls three seconds later, want all 200", admitted)
 	}
 }
+
+func TestASecondSlowDownCutsTheRateOnlyAsTheFirstDid(t *testing.T) {
+	r := newRig(t, rpm(1e6))
+	calls := r.submitN(400, tokens(0))
+	calls[0].Throttled(limiter.Throttle{SlowDown: true})
+	second := r.submit(tokens(0))
+	r.Advance(300 * ms)
+	second.Throttled(limiter.Throttle{SlowDown: true})
+	calls = r.submitN(300, tokens(0))
+	if r.Advance(5 * sec); calls[299].at < 0 {
+		t.Error("the ramp started again from its least rate")
+	}
+}

@@ -61,14 +61,21 @@ func (r *ramp) reopen(callRate float64) {
 	}
 }
 
-// ease starts the ramp when w is the first of a crowd that has long waited for the
-// edge of a guarded window. The window's log would let them all go at once, and if
-// another consumer had got there first, all would be refused.
+// trickle starts k's ramp from its least rate, unless that would grow only slowly.
+func (k *key) trickle(now instant) {
+	if k.quota.WarmUp == 0 && now >= k.ramp.slowUntil {
+		k.ramp.reopen(0)
+	}
+}
+
+// ease starts the ramp when w is the first of a crowd that has long been kept from a
+// guarded window. The window's log would let them all go at once, and if another
+// consumer had got there first, all would be refused.
 func (k *key) ease(w *waiter, now instant) {
 	const crowd, long = 2 * firstWindow, 15 * time.Second
 	if k.waiting > crowd && now.sub(max(k.lastCall, w.arrived)) > long &&
 		slices.ContainsFunc(k.draws, func(d draw) bool { return d.limit.Guard > 0 }) {
-		k.ramp.reopen(0)
+		k.trickle(now)
 	}
 }
 

@@ -133,7 +133,7 @@ func (r Reservation) Abandon(seen reserve.Usage) (charged int64) {
 // concerns no other call. Its tokens return, and the request stays spent.
 func (r Reservation) Reject(readings ...Reading) {
 	r.with(func(g *group, t *ticket) {
-		g.rejected(t, readings)
+		g.rejected(t, readings, false)
 		g.end(t)
 	})
 }
@@ -143,7 +143,7 @@ func (r Reservation) Reject(readings ...Reading) {
 // the pause, and the rest zero.
 func (r Reservation) Throttled(th Throttle, readings ...Reading) (paused time.Duration) {
 	r.with(func(g *group, t *ticket) {
-		paused = g.throttled(t, th, g.rejected(t, readings))
+		paused = g.throttled(t, th, g.rejected(t, readings, true))
 		g.end(t)
 	})
 	return paused
@@ -158,10 +158,10 @@ func (r Reservation) Cancel() {
 }
 
 // rejected returns a call's tokens, and what the readings say of the cause.
-func (g *group) rejected(t *ticket, readings []Reading) cause {
+func (g *group) rejected(t *ticket, readings []Reading, throttled bool) cause {
 	for i := range t.holds {
 		if h := &t.holds[i]; h.pool.finder != nil {
-			h.pool.finder.lost(h)
+			h.pool.finder.lost(h, throttled)
 		}
 	}
 	t.giveBack(g.now, func(h *hold) bool { return h.limit.Unit == Tokens || h.pool.finder != nil })

@@ -55,14 +55,14 @@ func (k *key) search(t *ticket, unit Unit, stated *Limit, now, resume instant) b
 		f.floor = k.quota.Floor / 60
 	}
 	f.at, f.active = now, now
-	switch {
+	switch engaged := f.engaged(); {
 	case !named && stated == nil && k.crowded(f):
 		return k.search(t, InFlight, nil, now, resume)
-	case f.noise.excuses(f.tally):
+	case engaged && f.noise.excuses(f.tally):
 		return true
 	case p.Kind == ledger.Slots:
 		f.count(p, now)
-	case f.engaged() && k.pause.strikes > 1, len(f.marks) > 0 && f.calls-t.followers() <= f.marks[len(f.marks)-1].calls:
+	case f.engaged() && k.pause.strikes > 1, len(f.marks) > 0 && f.calls-t.companions() <= f.marks[len(f.marks)-1].calls:
 		// The provider has taken nothing since the last, which says nothing of its rate.
 		f.staysShut(&c)
 	default:
@@ -73,8 +73,14 @@ func (k *key) search(t *ticket, unit Unit, stated *Limit, now, resume instant) b
 	return f.engaged()
 }
 
-// followers counts the open calls that were sent after t.
-func (t *ticket) followers() (n float64) {
+// companions counts the calls that may yet be refused along with t: those sent after
+// it, and those sent just before that have no answer, since refusals come in any order.
+func (t *ticket) companions() (n float64) {
+	for o := t.older; o != nil && o.round == t.round && t.sent.sub(o.sent) < 2*time.Second; o = o.older {
+		if !o.answered {
+			n++
+		}
+	}
 	for t = t.newer; t != nil; t = t.newer {
 		n++
 	}

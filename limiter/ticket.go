@@ -123,7 +123,7 @@ func (t *ticket) take(h *hold, now instant) {
 	p.Advance(int64(now))
 	p.Take(p.weigh(h.amount))
 	if p.finder != nil {
-		p.finder.sent(t.key.inFlight - 1)
+		p.finder.sent(h.amount, t.key.inFlight-1)
 	}
 	if p.remote() && !t.proposed {
 		p.tell(time.Time{}, h.amount)
