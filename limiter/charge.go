@@ -75,6 +75,19 @@ func (c *charge) keep(mk *mark, amount float64) {
 	}
 }
 
+// cross records that a refund of amount has come back just after the latest calls
+// went, so that the provider may have made it before it took them.
+func (k *key) cross(p *pool, amount float64, now instant) {
+	const most = 8 // with more than that on their way, one hold is a small part of the pool
+	for n, t := 0, k.newest; n < most && t != nil && now.sub(t.sent) < transit; n, t = n+1, t.older {
+		if h := t.hold(p); h != nil && h.mark != nil {
+			for i := range h.mark.charge {
+				h.mark.charge[i].least -= amount
+			}
+		}
+	}
+}
+
 // read tests the suspects against a reading of at most used.
 func (c *charge) read(t *ticket, h *hold, used float64, now instant) {
 	p := h.pool

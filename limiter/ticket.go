@@ -161,7 +161,9 @@ func (t *ticket) change(h *hold, amount float64, now instant) {
 		p.finder.backdate(h, delta)
 	}
 	if p.mirror != nil && delta < 0 {
-		p.mirror.refunded -= delta
+		if p.mirror.refunded -= delta; p.mirror.charge != nil && h.limit.Rule.Settles == reserve.SettleUsage {
+			t.key.cross(p, -delta, now)
+		}
 	}
 	if p.remote() && !t.proposed {
 		p.tell(t.stamp, delta)
