@@ -196,6 +196,14 @@ func (m *mirror) adjust(p *pool) {
 	p.Rate -= m.drain
 }
 
+// review doubts a heavy drain that no reading has confirmed lately. It keeps back the
+// very calls that would bring one.
+func (m *mirror) review(p *pool, now instant) {
+	if now.sub(m.lastRead) > 30*time.Second {
+		m.drain = min(m.drain, (p.Rate+m.drain)/2)
+	}
+}
+
 // holding returns what the provider is taken to hold, under HoldUnsure.
 func (m *mirror) holding() reserve.Holding {
 	if m.charge == nil {

@@ -123,6 +123,9 @@ func (p *pool) review(now instant) bool {
 		}
 		p.reported, p.confirmed, p.mirror = 0, 0, nil
 	}
+	if p.mirror != nil {
+		p.mirror.review(p, now)
+	}
 	p.resize(now)
 	return true
 }

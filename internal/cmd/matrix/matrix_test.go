@@ -72,6 +72,7 @@ func TestHardCellsHoldUp(t *testing.T) {
 		{"refunds overflow the bucket in a pause", "generic/code/64k/plain/blind", 1, score{0.85, 0.02, 0}},
 		{"headers cross with refunds", "generic/conv/64k/plain/headers", 1, score{0.88, 0, 0}},
 		{"those could pass for a cap that is not held", "generic/conv/64k/plain/headers", 0.45, score{0.85, 0.005, 0}},
+		{"a burst passes for a heavy neighbour", "anthropic-output/code/4k/cached/shared", 0.3, score{0.9, 0.005, 0}},
 		{"the first calls write less than expected", "openrouter/code/64k/plain/shared", 0.3, score{0.85, 0.02, 0}},
 		{"a crowd waits for a window", "gemini/mooncake/4k/cached/shared", 1, score{0.95, 0.01, 0}},
 		{"a window gives no hint", "mistral/conv/4k/plain/dip", 1, score{0.8, 0.03, failedTarget}},
