@@ -18,8 +18,9 @@ type curve struct {
 }
 
 const (
-	leastCut  = 0.12
-	calmCalls = 50 // from -1 to 0
+	leastCut     = 0.12
+	calmCalls    = 50  // from -1 to 0
+	longestCurve = 120 // seconds, likewise
 )
 
 // newCurve probes less under a configured ceiling, where there is less to find.
@@ -36,17 +37,16 @@ func (c *curve) advance(strain float64) { c.x += strain / c.length() }
 // length returns the seconds of strain from -1 to 0. However few calls that is, a
 // limit that has gone is noticed within minutes.
 func (c *curve) length() float64 {
-	const longest = 120
-	return max(min(c.regain*math.Exp2(c.budget.over/6), c.trust, longest)/c.hurry, 1)
+	return max(min(c.regain*math.Exp2(c.budget.over/6), c.trust, longestCurve)/c.hurry, 1)
 }
 
 func (c *curve) value() float64 { return 1 + c.cut*c.x*c.x*c.x*(1+c.x*max(c.x, 0)) }
 
-// adapt reshapes the curve after a refusal, which a fall of the limit may explain.
-func (c *curve) adapt(explained bool) {
+// adapt reshapes the curve after a refusal, at which the limit may have fallen.
+func (c *curve) adapt(fell bool) {
 	if c.x >= 0 {
 		c.cut = max(c.cut/1.15, leastCut)
-	} else if !explained {
+	} else if !fell {
 		// Costs are uneven, and the provider keeps what is not used: leave it more.
 		c.cut = min(c.cut*1.4, 0.5)
 	}

@@ -97,7 +97,7 @@ func (f *finder) count(p *pool, now instant) {
 		f.step = 0
 	}
 	f.limit = max(1, p.Used/2, p.Used-max(0, f.step-1))
-	f.curve.regain, f.curve.trust = max(2, calmCalls*p.latency/f.limit), 120
+	f.curve.regain, f.curve.trust = max(2, calmCalls*p.latency/f.limit), longestCurve
 	f.curve.remember(was, f.limit, now)
 }
 

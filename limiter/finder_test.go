@@ -37,8 +37,8 @@ func TestRefusalsAtRandomDoNotCollapseTheRate(t *testing.T) {
 			h.saturate(50, 0)
 			rates = append(rates, h.rate(10*time.Minute))
 		}
-		if slices.Sort(rates); rates[1] < least {
-			t.Errorf("with %v refused: %.0f tokens a minute, want all but one above %.0f", noise, rates, least)
+		if slices.Sort(rates); rates[1] < least || slices.Max(rates) > 2e6 {
+			t.Errorf("with %v refused: %.0f tokens a minute, want all but one above %.0f, and none above 2 million", noise, rates, least)
 		}
 	}
 }

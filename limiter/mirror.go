@@ -96,6 +96,14 @@ func (m *mirror) returned(h *hold) {
 	}
 }
 
+// refund records that amount of a hold of t has come back.
+func (m *mirror) refund(t *ticket, h *hold, amount float64, now instant) {
+	m.refunded += amount
+	if m.charge != nil && h.limit.Rule.Settles == reserve.SettleUsage {
+		t.key.cross(h.pool, amount, now)
+	}
+}
+
 func (m *mirror) ended(h *hold) {
 	m.doubt = max(0, m.doubt-h.mark.doubt)
 	h.mark.doubt = 0

@@ -61,9 +61,18 @@ func (r *ramp) reopen(callRate float64) {
 	}
 }
 
+// doubling returns the time in which k's rate of calls may double, or zero if its
+// provider does not object to sudden growth.
+func (k *key) doubling(now instant) time.Duration {
+	if now < k.ramp.slowUntil {
+		return k.ramp.slow
+	}
+	return k.quota.WarmUp
+}
+
 // trickle starts k's ramp from its least rate, unless that would grow only slowly.
 func (k *key) trickle(now instant) {
-	if k.quota.WarmUp == 0 && now >= k.ramp.slowUntil {
+	if k.doubling(now) == 0 {
 		k.ramp.reopen(0)
 	}
 }
@@ -99,10 +108,7 @@ func (r *ramp) slowDown(callRate float64, warmUp time.Duration, now instant) {
 }
 
 func (r *ramp) wait(k *key, now instant) time.Duration {
-	doubling := k.quota.WarmUp
-	if now < r.slowUntil {
-		doubling = r.slow
-	}
+	doubling := k.doubling(now)
 	lasting := doubling > 0
 	switch {
 	case !lasting && (r.rate == 0 || r.strain.since == 0 && now.sub(r.next) > time.Second && k.lastCall >= k.pause.until):

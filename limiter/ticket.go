@@ -161,9 +161,7 @@ func (t *ticket) change(h *hold, amount float64, now instant) {
 		p.finder.backdate(h, delta)
 	}
 	if p.mirror != nil && delta < 0 {
-		if p.mirror.refunded -= delta; p.mirror.charge != nil && h.limit.Rule.Settles == reserve.SettleUsage {
-			t.key.cross(p, -delta, now)
-		}
+		p.mirror.refund(t, h, -delta, now)
 	}
 	if p.remote() && !t.proposed {
 		p.tell(t.stamp, delta)
