@@ -22,8 +22,6 @@ const (
 	// readAhead is the most of a plain reply that is read before the caller gets it.
 	// Until then, an error inside it or a break can still be retried.
 	readAhead = 256 << 10
-
-	cloudflareTimeout = 524
 )
 
 // An exchange is a call made over HTTP.
@@ -155,8 +153,6 @@ func (x *exchange) receive(ctx context.Context, resp *http.Response) (e attempt.
 	} else {
 		head, _ := relay.Peek(resp, providers.MaxErrorBody) // the status is enough, if the body breaks
 		e = x.rejected(x.entry.Classify(&x.what, resp.StatusCode, resp.Header, head, now), head)
-		// A gateway that has stopped waiting does not know what became of the call.
-		e.Generated = !x.Safe && (resp.StatusCode == http.StatusGatewayTimeout || resp.StatusCode == cloudflareTimeout)
 	}
 	x.read(&e, resp.Header, now)
 	if x.fellBack() {

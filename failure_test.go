@@ -280,6 +280,24 @@ func TestAGatewayTimeoutIsRepeatedOnlyWhenThatIsSafe(t *testing.T) {
 			check(t, "outcome is unknown", r.last().Outcome == observe.OutcomeUnknown, want == 1)
 		})
 	}
+	for safe, want := range map[bool]int{true: 2, false: 1} {
+		synctest.Test(t, func(t *testing.T) {
+			ctx := t.Context()
+			if safe {
+				ctx = llmthrottle.SafeToRepeat(ctx)
+			}
+			attempts, err := llmthrottle.Do(ctx, newRig(t, config{}, play()).Throttle, llmthrottle.Call{Provider: "openai", Model: "m"},
+				func(_ context.Context, a *llmthrottle.Attempt) (int, error) {
+					if a.Number > 1 {
+						return a.Number, nil
+					}
+					a.Status = http.StatusGatewayTimeout
+					return a.Number, errors.New("timed out")
+				})
+			check(t, "attempts", attempts, want)
+			check(t, "outcome is unknown", errors.Is(err, llmthrottle.ErrOutcomeUnknown), want == 1)
+		})
+	}
 }
 
 func TestBatchWaitsOutADailyLimitThatReadsLikeAThrottle(t *testing.T) {

@@ -18,7 +18,7 @@ const (
 	Done      State = "done"      // its work returned no error
 	Failed    State = "failed"    // its work returned an error
 	Cancelled State = "cancelled" // the run stopped first, and its source still has it
-	Unknown   State = "unknown"   // its call was sent, and the connection broke
+	Unknown   State = "unknown"   // its call was sent, and may have run
 )
 
 // A Status is the state of one job, and when it first reached each stage. The time of

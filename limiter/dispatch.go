@@ -84,7 +84,7 @@ func (g *group) offer(head queue.Head[*waiter]) time.Duration {
 		if d == 0 {
 			continue
 		}
-		if p.daily() && d > longestPause {
+		if p.daily() && d > LongestPause {
 			// It would keep the rest of the day's quota from calls that fit.
 			if refusal := k.exhausted(h.draw, head.Policy, &w.estimate, g.now); refusal != nil {
 				g.refuse(w, refusal)

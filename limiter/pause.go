@@ -7,10 +7,11 @@ const (
 	// with each event in a row, up to longestGuess.
 	shortestPause = 200 * time.Millisecond
 	longestGuess  = 20 * time.Second
-	// longestPause is the most that one reply can close a key for. After that, a
-	// probe asks again.
-	longestPause = 2 * time.Minute
 )
+
+// LongestPause is the most that one reply can close a key for. After that, a probe
+// asks again. A daily limit that would keep a call waiting longer is exhausted.
+const LongestPause = 2 * time.Minute
 
 // A pause is a key's response to refusals.
 type pause struct {
@@ -75,14 +76,14 @@ func (g *group) throttled(t *ticket, th Throttle, c cause) time.Duration {
 	if isNew && t.sent.sub(p.opened) > transit {
 		p.strikes = 0 // a refusal comes back fast, so an earlier call was taken
 	}
-	d := min(th.After, longestPause)
+	d := min(th.After, LongestPause)
 	switch {
 	case th.Daily:
-		d = longestPause
+		d = LongestPause
 	case isNew && (d <= 0 || p.strikes > 0): // the last hint was not enough
 		d = max(d, min(shortestPause<<min(p.strikes, 10), longestGuess))
 	}
-	if d > 0 && d < longestPause {
+	if d > 0 && d < LongestPause {
 		d += time.Duration(g.limiter.jitter() * float64(min(d/4, time.Second/2)))
 	}
 	p.daily = th.Daily || p.daily && !isNew
@@ -105,7 +106,7 @@ func (g *group) throttled(t *ticket, th Throttle, c cause) time.Duration {
 			paced = k.search(t, th.Unit, c.stated, g.now, g.now.add(d))
 		}
 		switch {
-		case d >= longestPause:
+		case d >= LongestPause:
 			k.ramp.probe()
 		case !paced:
 			k.ramp.reopen(k.callRate(g.now) / float64(p.strikes))

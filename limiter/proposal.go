@@ -105,7 +105,7 @@ func (g *group) postpone(x *exchange, i int, a store.Answer, at time.Time) {
 	}
 	certain := p.limit.Unit != Tokens || p.limit.Rule.Settles != reserve.SettleUsage // no refund can help
 	switch {
-	case p.daily() && wait > longestPause && !w.item.Policy.Patient && pr.claim.budget == 1 && (certain || p.open+p.foreign < 1):
+	case p.daily() && wait > LongestPause && !w.item.Policy.Patient && pr.claim.budget == 1 && (certain || p.open+p.foreign < 1):
 		g.refuse(w, w.key.spent(p.limit.Name, wait))
 	case once || certain && g.now.add(wait) > w.deadline:
 		g.refuse(w, w.key.busy(Prediction{wait, p.limit.Name}))

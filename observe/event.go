@@ -109,5 +109,5 @@ const (
 	OutcomeFailed    Outcome = "failed"    // at the provider, or on the way there
 	OutcomeRefused   Outcome = "refused"   // by the limiter
 	OutcomeCancelled Outcome = "cancelled" // or abandoned, by the caller
-	OutcomeUnknown   Outcome = "unknown"   // it was sent, and the connection broke
+	OutcomeUnknown   Outcome = "unknown"   // it was sent, and the connection broke or a gateway timed out
 )

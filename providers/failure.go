@@ -160,7 +160,7 @@ func (e *Entry) classify(call *Call, r *report, h http.Header, now time.Time) Fa
 		*kind, f.Throttle.Daily = retry.Exhausted, true
 	case *kind == retry.Throttle && e.neverFits(call, &f, h, refused, now):
 		*kind = retry.TooLarge
-	case refused && (*kind == retry.Transient || *kind == retry.Overload):
+	case refused && (*kind == retry.Transient || *kind == retry.Overload || *kind == retry.Unknown):
 		*kind = retry.Final
 	case *kind == retry.Final && first(h, "X-Should-Retry") == "true":
 		*kind = retry.Transient
@@ -180,7 +180,7 @@ func (e *Entry) classify(call *Call, r *report, h http.Header, now time.Time) Fa
 // spentForToday reports whether a refusal that reads like a rate limit is by a daily
 // one, and for more than a brief wait.
 func (f *Failure) spentForToday() bool {
-	return f.Verdict.After > 2*time.Minute && slices.ContainsFunc(f.Readings, func(r limiter.Reading) bool { return r.Limit.Per == day })
+	return f.Verdict.After > limiter.LongestPause && slices.ContainsFunc(f.Readings, func(r limiter.Reading) bool { return r.Limit.Per == day })
 }
 
 // neverFits reports whether a refusal that reads like a rate limit is of a call

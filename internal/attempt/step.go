@@ -83,7 +83,7 @@ func (c *Call) Handle(l *limiter.Limiter, e *Event, now time.Time) Action {
 	case TellSettle:
 		a.Charged = r.Settle(e.Usage)
 	case TellAbandonAndPause:
-		a.Paused = min(max(e.Verdict.After, time.Second), 2*time.Minute)
+		a.Paused = min(max(e.Verdict.After, time.Second), limiter.LongestPause)
 		l.Pause(c.Request.Key, a.Paused) // first, or the slot would go to a waiter
 		fallthrough
 	case TellAbandon:
