@@ -23,13 +23,20 @@ type exchange struct {
 	batch  store.Batch
 	epoch  uint64
 	pools  []*pool
-	keys   []*key
+	keys   []gate
 	draws  []store.Draw
 	own    []float64 // what the reply granted from each pool
 	shifts []shift
 
 	ctx     context.Context // ends at the timeout
 	timeout clock.Timer
+}
+
+// A gate is what the store can pause: a key, or the mark that its pause is for a
+// daily quota.
+type gate struct {
+	*key
+	daily bool
 }
 
 var (
@@ -80,7 +87,8 @@ func (g *group) send() {
 
 	if _, instant := ln.fleet.Store.(*store.Memory); instant {
 		// On this goroutine, a fleet on a fake clock is as repeatable as a lone limiter.
-		g.answered = append(g.answered, &waiter{done: func(Reservation, error) { x.run() }})
+		// It goes before the callbacks, which may wait for it in Close.
+		g.answered = slices.Insert(g.answered, 0, &waiter{done: func(Reservation, error) { x.run() }})
 	} else {
 		ln.fleet.start(x)
 	}
@@ -90,8 +98,13 @@ func (g *group) send() {
 func (x *exchange) addNews(now instant) {
 	ln := x.link
 	for _, k := range ln.paused {
-		i := x.key(k)
-		x.batch.Keys[i].Pause = max(0, k.pause.until.sub(now))
+		left := max(0, k.pause.until.sub(now))
+		if i := x.key(gate{k, false}); !k.pause.heard {
+			x.batch.Keys[i].Pause = left
+		}
+		if i := x.key(gate{k, true}); !k.pause.heard && k.pause.daily {
+			x.batch.Keys[i].Pause = left
+		}
 	}
 	for _, p := range ln.leased {
 		p.tell(time.Time{}, 0)
@@ -107,7 +120,7 @@ func (x *exchange) addNews(now instant) {
 func (x *exchange) addAsks(now instant) {
 	for i := range x.proposals {
 		pr, first := &x.proposals[i], len(x.draws)
-		ask := store.Ask{Key: x.key(pr.waiter.key), Rank: pr.waiter.item.Policy.Order, Once: pr.waiter.deadline <= now}
+		ask := store.Ask{Key: x.key(gate{key: pr.waiter.key}), Rank: pr.waiter.item.Policy.Order, Once: pr.waiter.deadline <= now}
 		if pr.claim.owed {
 			ask.Rank = math.MinInt32
 		}
@@ -130,11 +143,15 @@ func (x *exchange) addAsks(now instant) {
 }
 
 // key returns the index of k in the batch, adding it if need be.
-func (x *exchange) key(k *key) int {
+func (x *exchange) key(k gate) int {
 	if i := slices.Index(x.keys, k); i >= 0 {
 		return i
 	}
-	x.keys, x.batch.Keys = append(x.keys, k), append(x.batch.Keys, store.Key{ID: k.name})
+	id := k.name
+	if k.daily {
+		id += "\x00daily"
+	}
+	x.keys, x.batch.Keys = append(x.keys, k), append(x.batch.Keys, store.Key{ID: id})
 	return len(x.keys) - 1
 }
 
@@ -184,7 +201,7 @@ func (x *exchange) answeredBy(r *store.Reply) bool {
 func (x *exchange) conclude(reply *store.Reply, err error) {
 	f := x.link.fleet
 	if err != nil {
-		f.fail(err)
+		f.fail(x, err)
 	}
 	g := x.group.lockNow()
 	if err != nil {
@@ -240,15 +257,30 @@ func (g *group) replied(x *exchange, reply *store.Reply) {
 		}
 	}
 	for i, k := range x.keys {
-		if d := reply.Paused[i]; d > 0 && k.pause.until <= g.now {
-			// Replicas must not all come back at once.
-			k.pause.round++
-			k.ramp.reopen(k.callRate(g.now))
-			g.pauseFor(k, d+time.Duration(g.limiter.jitter()*float64(min(d/2, time.Second))))
+		if d := reply.Paused[i]; d > 0 {
+			g.hearOfPause(k, d)
 		}
 	}
+	x.link.fleet.setClock(reply.Time, g.now)
 	if reply.Replicas > 0 {
 		g.link.replicas = reply.Replicas
 	}
 	x.link.fleet.heard(x.link.stream, claims, reply.Replicas, g.now)
+}
+
+// hearOfPause takes on a pause that has d left in the store.
+func (g *group) hearOfPause(k gate, d time.Duration) {
+	switch p := &k.pause; {
+	case k.daily && !p.daily:
+		p.daily = true
+		g.replan(k.key)
+	case !k.daily && p.until <= g.now:
+		p.round, p.daily, p.heard = p.round+1, false, true
+		k.ramp.reopen(k.callRate(g.now))
+		// Replicas must not all come back at once.
+		g.pauseFor(k.key, d+time.Duration(g.limiter.jitter()*float64(min(d/2, time.Second))))
+		if d > longestGuess {
+			g.link.sharePause(k.key) // to ask whether it is for the day
+		}
+	}
 }

@@ -57,6 +57,7 @@ type fleet struct {
 	replica uint64
 	streams atomic.Uint64
 	ways    atomic.Int64    // how many ways the limits are divided; zero unless the store has failed
+	skew    atomic.Int64    // of the store's clock
 	ctx     context.Context // ends when the limiter has closed
 	stop    context.CancelFunc
 	workers sync.WaitGroup
@@ -71,6 +72,7 @@ type fleet struct {
 	exchanges int        // that have been neither answered nor given up on
 	closed    bool
 	prober    clock.Timer
+	doubts    []doubt
 	asking    map[uint64]*group // by stream, the groups that may have claims
 	replicas  int               // the most that the store has reported lately
 	counted   instant
@@ -152,6 +154,12 @@ func (f *fleet) heard(stream uint64, claims bool, replicas int, now instant) {
 		f.replicas, f.counted = replicas, now
 	}
 }
+
+// setClock records that the store's clock has just shown t.
+func (f *fleet) setClock(t time.Time, now instant) { f.skew.Store(t.UnixNano() - int64(now)) }
+
+// storeTime returns what the store's clock shows at now, or a little less.
+func (f *fleet) storeTime(now instant) time.Time { return time.Unix(0, int64(now)+f.skew.Load()) }
 
 // end counts an exchange out.
 func (f *fleet) end() {

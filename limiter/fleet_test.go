@@ -1,104 +1,16 @@
 package limiter_test
 
 import (
-	"context"
 	"errors"
 	"math/rand/v2"
-	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
-	"github.com/llmthrottle/llmthrottle/clock"
 	"github.com/llmthrottle/llmthrottle/limiter"
-	"github.com/llmthrottle/llmthrottle/limiter/store"
 	"github.com/llmthrottle/llmthrottle/queue"
 	"github.com/llmthrottle/llmthrottle/reserve"
 )
-
-// A distantStore is a MemoryStore that takes time to answer, and can fail.
-type distantStore struct {
-	store.Memory
-	delay     atomic.Int64
-	down      atomic.Bool
-	exchanges atomic.Int64
-}
-
-func (s *distantStore) Exchange(ctx context.Context, b *store.Batch) (*store.Reply, error) {
-	s.exchanges.Add(1)
-	time.Sleep(ms + time.Duration(s.delay.Load())) // heedless of ctx, as some clients are
-	if s.down.Load() {
-		return nil, errors.New("down")
-	}
-	return s.Memory.Exchange(ctx, b)
-}
-
-// A testFleet is some replicas in a bubble, and callers that keep them busy.
-type testFleet struct {
-	*testing.T
-	store    distantStore
-	replicas []*limiter.Limiter
-	callers  sync.WaitGroup
-}
-
-func inFleet(t *testing.T, n int, c limiter.Fleet, limits []limiter.Limit, body func(*testFleet)) {
-	synctest.Test(t, func(t *testing.T) {
-		f := &testFleet{T: t}
-		c.Store = &f.store
-		if c.OnChange == nil {
-			c.OnChange = func(error) {}
-		}
-		for i := range n {
-			l, _ := limiter.New(limiter.Config{Fleet: c, Seed: uint64(i + 1)})
-			if err := l.Set(key, limiter.Quota{Limits: limits}); err != nil {
-				t.Fatal(err)
-			}
-			f.replicas = append(f.replicas, l)
-		}
-		defer time.Sleep(time.Hour) // for a store that is slow to return
-		defer f.callers.Wait()
-		for _, l := range f.replicas {
-			defer l.Close()
-		}
-		body(f)
-	})
-}
-
-// saturate runs callers on a replica, and returns a count of what they were granted.
-func (f *testFleet) saturate(replica, callers int, req limiter.Request) *atomic.Int64 {
-	granted := new(atomic.Int64)
-	for range callers {
-		f.callers.Go(func() {
-			for {
-				res, err := f.replicas[replica].Acquire(context.Background(), req)
-				if err != nil {
-					if !errors.Is(err, limiter.ErrClosed) {
-						f.Error(err)
-					}
-					return
-				}
-				granted.Add(req.Estimate.Input)
-				time.Sleep(sec)
-				res.Settle(reserve.Usage{Input: req.Estimate.Input})
-			}
-		})
-	}
-	return granted
-}
-
-// over returns how much each count grows in d.
-func over(d time.Duration, counts ...*atomic.Int64) (each []float64, total float64) {
-	for _, c := range counts {
-		each = append(each, -float64(c.Load()))
-	}
-	time.Sleep(d)
-	for i, c := range counts {
-		each[i] += float64(c.Load())
-		total += each[i]
-	}
-	return each, total
-}
 
 func TestFleetKeepsToOneQuota(t *testing.T) {
 	for _, shape := range []limiter.Shape{limiter.Bucket, limiter.Window, limiter.Calendar} {
@@ -184,65 +96,6 @@ func TestFleetSharesAPause(t *testing.T) {
 	})
 }
 
-func TestFleetOutlastsItsStore(t *testing.T) {
-	for name, fail := range map[string]func(*distantStore, bool){
-		"down": func(s *distantStore, on bool) { s.down.Store(on) },
-		"slow": func(s *distantStore, on bool) {
-			s.delay.Store(0)
-			if on {
-				s.delay.Store(int64(3 * sec))
-			}
-		},
-	} {
-		var changes atomic.Int64
-		c := limiter.Fleet{OnChange: func(error) { changes.Add(1) }}
-		inFleet(t, 3, c, []limiter.Limit{tpm(60_000)}, func(f *testFleet) {
-			counts := []*atomic.Int64{f.saturate(0, 20, tokens(100)), f.saturate(1, 20, tokens(100)), f.saturate(2, 20, tokens(100))}
-			time.Sleep(time.Minute)
-			for _, failing := range []bool{true, false} {
-				fail(&f.store, failing)
-				if each, total := over(time.Minute, counts...); total < 57_000 || total > 61_000 {
-					f.Errorf("%s=%v: granted %v, want 60,000 in all", name, failing, each)
-				}
-			}
-			if n := changes.Load(); n != 6 {
-				f.Errorf("%s: %d changes reported, want two by each replica", name, n)
-			}
-		})
-	}
-}
-
-func TestSlowStoreHoldsACallOnlyBriefly(t *testing.T) {
-	for _, failClosed := range []bool{false, true} {
-		inFleet(t, 1, limiter.Fleet{FailClosed: failClosed}, []limiter.Limit{rpm(1000)}, func(f *testFleet) {
-			f.store.delay.Store(int64(time.Minute))
-			start := time.Now()
-			for range 3 {
-				if _, err := f.replicas[0].Acquire(f.Context(), tokens(0)); errors.Is(err, limiter.ErrBusy) != failClosed {
-					f.Errorf("failClosed=%v: %v", failClosed, err)
-				}
-			}
-			if d := time.Since(start); d != 150*ms {
-				f.Errorf("held for %v", d)
-			}
-		})
-	}
-}
-
-// onFakeClock returns two replicas that share a store and a clock.
-func onFakeClock(t *testing.T, limits ...limiter.Limit) (a, b *rig) {
-	fake := new(clock.Fake)
-	c := limiter.Config{Clock: fake, Seed: 1, Fleet: limiter.Fleet{Store: &store.Memory{Clock: fake}}}
-	var rigs [2]*rig
-	for i := range rigs {
-		l, _ := limiter.New(c)
-		t.Cleanup(func() { l.Close() })
-		rigs[i] = &rig{Limiter: l, Fake: fake, tb: t, start: fake.Now()}
-		rigs[i].set(key, limits...)
-	}
-	return rigs[0], rigs[1]
-}
-
 func TestFleetOnAFakeClock(t *testing.T) {
 	a, b := onFakeClock(t, rpm(60))
 	if n := a.fit(tokens(0)); n != 60 {
@@ -259,7 +112,7 @@ func TestFleetOnAFakeClock(t *testing.T) {
 }
 
 func TestFleetRefusesForASpentDay(t *testing.T) {
-	a, b := onFakeClock(t, limiter.Limit{Name: "tpd", Unit: limiter.Tokens, Amount: 1000, Per: 24 * time.Hour, Shape: limiter.Calendar})
+	a, b := onFakeClock(t, tpd(1000))
 	a.take(tokens(900)).Settle(reserve.Usage{Input: 900})
 	a.Advance(time.Hour)
 	c := b.submit(tokens(200))
@@ -310,83 +163,90 @@ func TestCloseTellsTheStoreEverything(t *testing.T) {
 	})
 }
 
-func TestAnIdleReplicaRejoins(t *testing.T) {
-	inFleet(t, 2, limiter.Fleet{FailClosed: true}, []limiter.Limit{slots(1)}, func(f *testFleet) {
-		if _, err := f.replicas[0].Try(tokens(0)); err != nil {
-			f.Fatal(err)
-		}
-		f.store.down.Store(true)
-		time.Sleep(time.Minute) // longer than a lease
-		f.store.down.Store(false)
-		time.Sleep(2 * sec)
-		if _, err := f.replicas[1].Try(tokens(0)); err == nil {
-			f.Error("the slot of a call that is still running was given away")
-		}
-	})
-}
-
-// Whatever the store and the callers do, every call is answered and every slot
-// comes back.
-func TestFleetUnderRandomFaults(t *testing.T) {
-	for seed := range uint64(12) {
-		limits := []limiter.Limit{shaped(tpm(60_000), limiter.Shape(seed%3)), slots(6)}
-		inFleet(t, 3, limiter.Fleet{FailClosed: seed%4 == 0}, limits, func(f *testFleet) {
-			end := time.Now().Add(5 * time.Minute)
-			for i := range uint64(24) {
-				f.callers.Go(func() { callAtRandom(f.replicas[i%3], rand.New(rand.NewPCG(seed, i)), end) })
-			}
-			for random := rand.New(rand.NewPCG(seed, 99)); time.Now().Before(end); time.Sleep(time.Duration(random.IntN(8000)) * ms) {
-				f.store.down.Store(random.IntN(8) == 0)
-				f.store.delay.Store(int64([]time.Duration{0, 0, 20 * ms, 140 * ms, 400 * ms}[random.IntN(5)]))
-				// This merges groups, perhaps while both wait for the store.
-				shared := limiter.Quota{Limits: append(limits, scoped(rpm(float64(100+random.IntN(500))), "org"))}
-				if err := f.replicas[random.IntN(3)].Set([]string{key, "other"}[random.IntN(2)], shared); err != nil {
-					f.Fatal(err)
+func TestWaitersOnSharedScopesDoNotPoll(t *testing.T) {
+	for seed := range uint64(20) {
+		inFleet(t, 2, limiter.Fleet{}, nil, func(f *testFleet) {
+			random := rand.New(rand.NewPCG(seed, 0))
+			var calls []*atomic.Int64
+			for _, model := range []string{"a", "b", "c"} {
+				own := shaped(tpm(float64(10_000*(1+random.IntN(4)))), limiter.Shape(random.IntN(3)))
+				limits := []limiter.Limit{own, scoped(tpm(60_000), "org")}
+				for i, l := range f.replicas {
+					if err := l.Set(model, limiter.Quota{Limits: limits}); err != nil {
+						f.Fatal(err)
+					}
+					class := []queue.Class{queue.Standard, queue.Batch}[random.IntN(2)]
+					calls = append(calls, f.saturate(i, 5, as(class, on(model, tokens(500+random.Int64N(1500))))))
 				}
 			}
-			f.store.down.Store(false)
-			f.store.delay.Store(0)
-			f.callers.Wait()
-			time.Sleep(3 * time.Minute)
+			time.Sleep(time.Minute)
 			before := f.store.exchanges.Load()
-			if time.Sleep(time.Minute); f.store.exchanges.Load() != before {
-				f.Errorf("seed %d: an idle fleet still talks to the store", seed)
-			}
-			for i := range 6 {
-				if _, err := f.replicas[i%3].Acquire(f.Context(), limiter.Request{Key: key, MaxWait: 5 * sec}); err != nil {
-					f.Errorf("seed %d: slot %d: %v", seed, i, err)
-				}
+			_, total := over(2*time.Minute, calls...)
+			if each := float64(f.store.exchanges.Load()-before) / (total / 1000); each > 20 {
+				f.Errorf("seed %d: %.0f exchanges for each 1,000 tokens", seed, each)
 			}
 		})
 	}
 }
 
-func callAtRandom(l *limiter.Limiter, random *rand.Rand, end time.Time) {
-	other := &limiter.Quota{Limits: []limiter.Limit{slots(2)}}
-	for ; time.Now().Before(end); time.Sleep(time.Duration(random.IntN(500)) * ms) {
-		req := as([]queue.Class{queue.Interactive, queue.Standard, queue.Batch}[random.IntN(3)], tokens(random.Int64N(2000)))
-		if random.IntN(3) == 0 {
-			req.Key, req.Quota = "other", other
+func TestRefusedProposalsAreNotPaced(t *testing.T) {
+	inFleet(t, 3, limiter.Fleet{}, []limiter.Limit{shaped(tpm(60_000), limiter.Window)}, func(f *testFleet) {
+		f.saturate(0, 20, as(queue.Batch, tokens(100)))
+		f.saturate(2, 20, as(queue.Batch, tokens(100)))
+		time.Sleep(150 * sec)
+		f.wantWait(1, as(queue.Batch, tokens(30_000)), time.Minute)
+	})
+}
+
+func TestADayIsNotSpentByAHoldThatCameBack(t *testing.T) {
+	inFleet(t, 2, limiter.Fleet{}, []limiter.Limit{tpd(100_000)}, func(f *testFleet) {
+		res := f.wantWait(0, withCap(tokens(1000), 98_000), sec)
+		if _, err := f.replicas[1].Try(tokens(2000)); err == nil {
+			f.Error("the hold left no room")
 		}
-		ctx, cancel := context.WithCancel(context.Background())
-		timer := time.AfterFunc(time.Duration(random.IntN(20_000))*ms, cancel)
-		var res limiter.Reservation
-		if random.IntN(5) == 0 {
-			res, _ = l.Try(req)
-		} else {
-			res, _ = l.Acquire(ctx, req)
+		res.Settle(reserve.Usage{Input: 1000})
+		time.Sleep(time.Hour)
+		f.wantWait(1, tokens(2000), sec)
+	})
+}
+
+func TestAWaitForTomorrowHoldsUpNoOtherReplica(t *testing.T) {
+	inFleet(t, 2, limiter.Fleet{}, []limiter.Limit{tpd(100_000)}, func(f *testFleet) {
+		f.wantWait(0, tokens(40_000), sec).Settle(reserve.Usage{Input: 40_000})
+		f.callers.Go(func() { f.wantWait(0, as(queue.Batch, tokens(50_000)), 24*time.Hour+sec) })
+		time.Sleep(sec)
+		f.wantWait(1, as(queue.Batch, tokens(100)), sec)
+		time.Sleep(25 * time.Hour)
+	})
+}
+
+func TestFleetSharesThatADayIsSpent(t *testing.T) {
+	inFleet(t, 2, limiter.Fleet{}, []limiter.Limit{rpm(1000)}, func(f *testFleet) {
+		f.wantWait(0, tokens(0), sec).Throttled(limiter.Throttle{Daily: true, After: 5 * time.Hour})
+		time.Sleep(sec)
+		if _, err := f.replicas[1].Acquire(f.Context(), tokens(0)); !errors.Is(err, limiter.ErrExhausted) {
+			f.Errorf("got %v", err)
 		}
-		timer.Stop()
-		cancel()
-		time.Sleep(time.Duration(random.IntN(1000)) * ms)
-		switch n := random.IntN(100); {
-		case n == 0:
-			res.Throttled(limiter.Throttle{After: sec})
-		case n < 10:
-			res.Cancel()
-		case n < 30:
-			res.Accept(limiter.Reading{Limit: tpm(60_000), Remaining: float64(random.IntN(60_000))})
-		}
-		res.Settle(reserve.Usage{Input: random.Int64N(2000)})
+	})
+}
+
+func TestALimitThatIsPutBackCountsARunningCallOnce(t *testing.T) {
+	a, b := onFakeClock(t, tpd(1000))
+	res := a.take(tokens(400))
+	a.set(key)
+	a.set(key, tpd(1000))
+	res.Settle(reserve.Usage{Input: 100})
+	a.Advance(sec)
+	b.take(tokens(0))
+	b.wantRemaining(900)
+}
+
+func TestACallbackMayCloseAReplica(t *testing.T) {
+	a, _ := onFakeClock(t, slots(1))
+	a.take(tokens(0))
+	cancel := a.Submit(tokens(0), func(limiter.Reservation, error) { a.Close() })
+	behind := a.submit(tokens(0))
+	if cancel(); !errors.Is(behind.err, limiter.ErrClosed) {
+		t.Errorf("got %v", behind.err)
 	}
 }

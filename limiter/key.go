@@ -122,6 +122,9 @@ func (k *key) gain(limit Limit, from origin, now instant) *pool {
 // calls in flight, and more if an old pool of the same name says so.
 func (k *key) inherit(d draw, old []draw, now instant) {
 	for t := range k.tickets {
+		if t.move(d, now) {
+			continue
+		}
 		t.holds = append(t.holds, hold{draw: d, amount: k.price(d, &t.estimate)})
 		t.take(&t.holds[len(t.holds)-1], now)
 	}

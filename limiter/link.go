@@ -28,6 +28,8 @@ type link struct {
 	epoch   uint64    // waits that the store gave in an earlier one are void
 	urgent  bool      // exchange as soon as possible
 
+	renewing bool // a batch is going anyway, so waiters join it before their turns
+
 	sent    instant
 	flushAt instant
 	alarm   alarm
@@ -41,6 +43,7 @@ type turn struct {
 	until instant
 	lacks *pool
 	epoch uint64
+	reset instant // of the daily pool that it lacks, if it waits for that with no claim
 }
 
 const (
@@ -55,6 +58,13 @@ func (f *fleet) newLink() *link {
 
 // askAgain voids the waits that the store has given.
 func (ln *link) askAgain() { ln.epoch++ }
+
+// sharePause has the store told of k's pause at once, or asked about one that came from it.
+func (ln *link) sharePause(k *key) {
+	if !ln.alone() {
+		ln.paused, ln.urgent = append(ln.paused, k), true
+	}
+}
 
 // absorb takes over what other has yet to send.
 func (ln *link) absorb(other *link) {
@@ -84,8 +94,9 @@ func (g *group) dispatchShared() {
 	sending := !ln.alone() && (ln.next != nil || ln.urgent || due != 0 && due <= g.now)
 	if sending {
 		// A batch drops the claims that it does not make again.
-		ln.askAgain()
+		ln.renewing = true
 		g.serve()
+		ln.renewing = false
 	}
 	if overdue := ln.overdue; len(overdue) > 0 {
 		ln.overdue = nil
@@ -144,11 +155,17 @@ func (ln *link) owes(w *waiter, now instant) bool {
 // to a shared pool.
 func (ln *link) wait(w *waiter, h *hold, c claim, now instant) time.Duration {
 	p := h.pool
-	switch t := w.turn; {
+	t, need := w.turn, p.need(h.amount, c)
+	told := t != nil && t.until > now
+	switch s := p.shared; {
+	case told && t.lacks == p && t.reset != 0:
+		return t.reset.sub(now)
 	case ln.next != nil && ln.next.closedTo(p):
 		return never // the reply will dispatch again
-	case t != nil && t.lacks == p && t.epoch == ln.epoch && t.until > now:
+	case told && t.epoch == ln.epoch && !ln.renewing && (t.lacks == p || !p.Fits(need)):
 		return t.until.sub(now)
+	case now < s.guessedTo && s.guess >= 1 && p.Used+s.guess+min(need, p.Size) > p.Size:
+		return min(s.guessedTo.sub(now), p.Regain(p.Excess(need)+s.guess))
 	}
 	return p.windowWait(h.amount, c, now)
 }

@@ -4,18 +4,25 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"slices"
 	"time"
 
-	"github.com/llmthrottle/llmthrottle/limiter/internal/ledger"
+	"github.com/llmthrottle/llmthrottle/limiter/store"
 )
 
-// While the store is out, the replica is alone. Its copy of each pool is then the
-// ledger, and each call counts once for every replica, as if the others were doing
-// the same. Only a probe goes to the store, and no call waits for it.
+// This file notices that the store has failed, and that it is back.
+
+// A doubt is an exchange that failed, and that the store may or may not have applied.
+type doubt struct {
+	*exchange
+	since instant
+}
 
 // fail leaves the replica alone, unless it is already.
-func (f *fleet) fail(err error) {
+func (f *fleet) fail(x *exchange, err error) {
+	now := f.limiter.time.now()
 	f.mu.Lock()
+	f.doubts = append(f.doubts, doubt{x, now})
 	ways := max(cmp.Or(max(f.replicas, f.Replicas), 8), 2)
 	f.mu.Unlock()
 	if f.setWays(int64(ways), err) {
@@ -68,7 +75,7 @@ func (f *fleet) tryStore() {
 	defer l.config.Clock.AfterFunc(max(f.Timeout, 5*time.Second), cancel).Stop()
 	f.probe.Seq++
 	start := l.time.now()
-	if _, err := f.Store.Exchange(ctx, &f.probe); err != nil || l.time.now().sub(start) > f.Timeout {
+	if _, err := f.Store.Exchange(ctx, &f.probe); err != nil || l.time.now().sub(start) > f.Timeout || !f.resolve(ctx) {
 		f.probeLater()
 		return
 	}
@@ -77,56 +84,51 @@ func (f *fleet) tryStore() {
 		g := k.group.lockNow()
 		g.link.follow()
 		g.link.weigh(k, g.now)
+		if k.pause.until > g.now {
+			g.link.sharePause(k)
+		}
 		g.dispatch()
 		g.unlock()
 	}
 }
 
-// follow takes on the fleet's health, unless the store is about to answer.
-func (ln *link) follow() {
-	if !ln.busy {
-		ln.ways = ln.fleet.ways.Load()
-	}
+// resolve sends each batch that is in doubt once more, unless the store may have
+// forgotten it. It stops at the first that fails, and reports whether none did.
+func (f *fleet) resolve(ctx context.Context) bool {
+	f.mu.Lock()
+	doubts := f.doubts
+	f.doubts = nil
+	f.mu.Unlock()
+	return !slices.ContainsFunc(doubts, func(d doubt) bool {
+		return f.limiter.time.now().sub(d.since) < 10*lease && !d.resend(ctx)
+	})
 }
 
-func (ln *link) alone() bool { return ln.ways != 0 }
-
-// weigh sets how many times each call counts in k's shared pools.
-func (ln *link) weigh(k *key, now instant) {
-	extra := float64(max(ln.ways-1, 0))
-	for _, d := range k.draws {
-		switch p := d.pool; {
-		case p.shared == nil || p.extra == extra:
-		case extra == 0:
-			p.rejoin(now)
-		default:
-			p.leave(extra)
+// resend has the store apply the changes of a failed exchange exactly once, and gives
+// back what it grants: the copy has decided those calls since.
+func (x *exchange) resend(ctx context.Context) bool {
+	b := x.batch // which a slow store may still be reading
+	b.Pools, b.Keys, b.Asks = slices.Clone(b.Pools), slices.Clone(b.Keys), slices.Clone(b.Asks)
+	for i := range b.Pools {
+		b.Pools[i].Known, b.Pools[i].Correction = store.State{}, 0
+	}
+	for i := range b.Keys {
+		b.Keys[i].Pause = 0
+	}
+	for i := range b.Asks {
+		b.Asks[i].Once = true
+	}
+	reply, err := x.link.fleet.Store.Exchange(ctx, &b)
+	if err != nil || !x.answeredBy(reply) {
+		return false
+	}
+	defer x.group.lock().unlock()
+	for i, a := range reply.Answers {
+		for _, d := range b.Asks[i].Draws {
+			if p := x.pools[d.Pool]; a.Granted && p.shared.id == b.Pools[d.Pool].ID {
+				p.tell(reply.Time, -d.Amount)
+			}
 		}
 	}
-}
-
-// leave makes the copy of a pool the ledger.
-func (p *pool) leave(extra float64) {
-	p.extra, p.foreign = extra, 0
-	p.shared.changes, p.shared.pending, p.shared.unsure = nil, 0, nil
-	if p.Kind == ledger.Slots {
-		p.Used = p.open * (1 + extra)
-	}
-	p.shared.leftAt = p.Used
-}
-
-// rejoin gives the store the last word again. It is told that the whole fleet has
-// used what the copy shows, or the first replica back would take a burst. A day's
-// quota would not recover from that guess, so there each tells its own part.
-func (p *pool) rejoin(now instant) {
-	own := (p.Used - p.shared.leftAt) / (1 + p.extra)
-	p.extra, p.shared.rejoin = 0, !p.daily()
-	switch {
-	case p.Kind == ledger.Slots && p.open > 0:
-		p.shared.lastAt = now
-		p.tell(time.Time{}, 0)
-	case p.daily() && own > 0:
-		p.Restate(p.shared.leftAt + own)
-		p.tell(time.Time{}, own)
-	}
+	return true
 }

@@ -19,6 +19,7 @@ type pause struct {
 	hinted  instant // when the provider said to come back, which may be later
 	opened  instant // when the first call of this round was sent
 	daily   bool    // a daily quota is spent
+	heard   bool    // another replica began it
 	round   uint32  // counts events; a refusal of a call from an earlier round is no news
 	strikes uint8   // events since a call of the current round was accepted
 }
@@ -39,8 +40,9 @@ func (l *Limiter) Pause(key string, d time.Duration) {
 
 // pauseAll pauses k in every replica.
 func (g *group) pauseAll(k *key, d time.Duration) {
-	if ln := g.link; ln != nil && !ln.alone() && g.now.add(d) > k.pause.until {
-		ln.paused, ln.urgent = append(ln.paused, k), true
+	if g.link != nil && g.now.add(d) > k.pause.until {
+		k.pause.heard = false
+		g.link.sharePause(k)
 	}
 	g.pauseFor(k, d)
 }

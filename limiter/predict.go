@@ -50,7 +50,7 @@ func (a *arrival) predict(tenant string, e *reserve.Estimate) (Prediction, *Refu
 		if !binds {
 			continue
 		}
-		if p.daily() && wait > LongestPause && !a.policy.Patient {
+		if p.daily() && wait > LongestPause && !a.policy.Patient && !p.stale(g.now) {
 			return Prediction{wait, h.limit.Name}, k.spent(h.limit.Name, wait)
 		}
 		if wait > worst.Wait || worst.Limit == "" {
@@ -154,7 +154,7 @@ func (k *key) unfit(policy *queue.Policy, tooSmall *pool, now instant) *Refusal 
 // pool would keep waiting for long, or nil.
 func (k *key) exhausted(d draw, policy *queue.Policy, e *reserve.Estimate, now instant) *Refusal {
 	wait, _ := d.pool.forecast(k.price(d, e), k.expect(d, e), 0, claim{budget: 1}, now)
-	if policy.Patient || wait <= LongestPause {
+	if policy.Patient || wait <= LongestPause || d.pool.stale(now) {
 		return nil
 	}
 	return k.spent(d.limit.Name, wait)

@@ -54,6 +54,9 @@ func (g *group) retract(pr *proposal) {
 // undo ends a ticket that no caller has seen.
 func (g *group) undo(t *ticket) {
 	t.key.calls.add(-1, g.now, callPeriod)
+	for _, h := range t.holds {
+		h.pool.paceAt = h.pool.paceAt.add(-h.paced)
+	}
 	t.giveBack(g.now, func(*hold) bool { return true })
 	g.close(t)
 }
@@ -66,7 +69,7 @@ func (g *group) confirm(x *exchange, pr *proposal, at time.Time) {
 		switch h := &t.holds[i]; {
 		case !h.pool.remote():
 		case i >= pr.holds:
-			h.pool.tell(time.Time{}, h.amount)
+			h.pool.tell(at, h.amount)
 		case h.mark != nil && h.pool.mirror != nil && x.names(h.pool):
 			shift := x.shifts[h.pool.shared.index]
 			h.mark.least += shift.used
@@ -101,7 +104,11 @@ func (g *group) postpone(x *exchange, i int, a store.Answer, at time.Time) {
 	if !once {
 		w.turn = cmp.Or(w.turn, &turn{first: g.now, since: at})
 		// A claim has to be made again within the lease.
-		w.turn.until, w.turn.lacks, w.turn.epoch = g.now.add(min(a.Wait, lease)), p, x.epoch
+		w.turn.until, w.turn.lacks, w.turn.epoch, w.turn.reset = g.now.add(min(a.Wait, lease)), p, x.epoch, 0
+		if p.daily() && wait > LongestPause && w.item.Policy.Patient {
+			w.turn.reset = g.now.add(wait)
+			p.tell(time.Time{}, 0) // its claim would keep the rest of the day's quota from calls that fit
+		}
 	}
 	certain := p.limit.Unit != Tokens || p.limit.Rule.Settles != reserve.SettleUsage // no refund can help
 	switch {

@@ -3,6 +3,7 @@ package limiter
 import (
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/llmthrottle/llmthrottle/limiter/internal/ledger"
@@ -18,7 +19,7 @@ type shared struct {
 	dirty   bool
 	changes []store.Change
 	pending float64 // corrections
-	rejoin  bool
+	rejoin  bool    // of Slots
 
 	// What it said last.
 	last   store.State
@@ -27,8 +28,13 @@ type shared struct {
 
 	unsure func(now instant) // see reread
 
-	leftAt float64 // what was used when the store failed
-	index  int     // in the last batch that named the pool
+	leftAt    instant      // when the store failed
+	before    *ledger.Pool // the copy as it was then
+	told      float64      // what the next batch adds to a bucket, for the time since
+	guess     float64      // what the other replicas may have used since, and not yet told
+	guessedTo instant      // by when they will have told the store
+
+	index int // in the last batch that named the pool
 }
 
 // share makes p, a pool of k, a copy of one in the store, if there is a store.
@@ -48,8 +54,36 @@ func (k *key) share(p *pool) {
 	}
 }
 
+// move gives the new pool of d what t holds of an earlier copy of the same pool in the
+// store, and reports whether there was one.
+func (t *ticket) move(d draw, now instant) bool {
+	p := d.pool
+	for i := range t.holds {
+		if h := &t.holds[i]; p.shared != nil && h.pool.shared != nil && h.pool.shared.id == p.shared.id {
+			h.pool.open -= h.amount
+			h.draw, h.taken, h.mark = d, now, nil
+			p.count(h.amount, now)
+			p.Take(h.amount)
+			return true
+		}
+	}
+	return false
+}
+
 // remote reports whether the store has the last word on p.
 func (p *pool) remote() bool { return p.shared != nil && p.extra == 0 }
+
+// tellOf notes that t now holds delta more of p.
+func (p *pool) tellOf(t *ticket, delta float64) {
+	switch {
+	case p.shared == nil || t.proposed:
+	case p.extra != 0 && (p.Kind == ledger.Bucket || p.Kind == ledger.Slots): // see rejoin
+	case t.alone:
+		p.tell(t.stamp.Truncate(p.Span/ledger.Grains), delta) // so that an outage leaves few changes
+	default:
+		p.tell(t.stamp, delta)
+	}
+}
 
 // tell notes that the store has to add amount to what it granted at taken. Even
 // with no amount, the next batch names the pool.
@@ -58,17 +92,17 @@ func (p *pool) tell(taken time.Time, amount float64) {
 	if p.Kind == ledger.Bucket {
 		taken = time.Time{}
 	}
-	switch last := len(s.changes) - 1; {
-	case p.Kind == ledger.Slots || amount == 0:
-	case last >= 0 && s.changes[last].Taken.Equal(taken):
-		s.changes[last].Amount += amount
-	default:
-		s.changes = append(s.changes, store.Change{Taken: taken, Amount: amount})
+	if p.Kind != ledger.Slots && amount != 0 {
+		i, found := slices.BinarySearchFunc(s.changes, taken, func(c store.Change, t time.Time) int { return c.Taken.Compare(t) })
+		if !found {
+			s.changes = slices.Insert(s.changes, i, store.Change{Taken: taken})
+		}
+		s.changes[i].Amount += amount
+	}
+	for s.group.merged != nil {
+		s.group = s.group.merged
 	}
 	if !s.dirty {
-		for s.group.merged != nil {
-			s.group = s.group.merged
-		}
 		s.dirty, s.group.link.dirty = true, append(s.group.link.dirty, p)
 	}
 }
@@ -83,6 +117,8 @@ func (p *pool) describe(now instant) store.Pool {
 	}
 	u.Known.Used = p.Used
 	switch p.Kind {
+	case ledger.Window:
+		u.Ages = p.Ages()
 	case ledger.Calendar:
 		u.End = time.Unix(0, p.End)
 	case ledger.Slots:
@@ -105,12 +141,20 @@ func (p *pool) restate(sent *store.Pool, state store.State, own float64, now ins
 	for _, c := range s.changes {
 		used += c.Amount
 	}
+	if over := min(s.told, used-p.Size); over > 0 {
+		// The others went on without this replica, and the provider refused what did not fit.
+		p.tell(time.Time{}, -over)
+		used -= over
+	}
+	s.told = 0
 	p.Advance(int64(now))
 	shift.used = max(used, 0) - p.Used
 	p.Restate(max(used, 0))
+	s.guess -= max(0, min(shift.used, s.guess))
 
 	if s.lastAt != 0 {
-		others := max(0, state.Granted-s.last.Granted-own)
+		// More than the pool can hold is old news: from before a quiet spell, or a restart.
+		others := min(max(0, state.Granted-s.last.Granted-own), p.Size+state.Used)
 		shift.spent = others
 		p.spent.add(others, now, time.Minute)
 		if m := p.mirror; m != nil {
@@ -138,6 +182,9 @@ func (p *pool) restate(sent *store.Pool, state store.State, own float64, now ins
 // behind reports whether the store may know more of p than the copy does. A reading
 // that disagrees with the copy is then no evidence yet, and goes to reread.
 func (p *pool) behind(now instant) bool { return p.remote() && p.shared.lastAt != now }
+
+// stale reports whether other replicas may have given back what the copy shows as used.
+func (p *pool) stale(now instant) bool { return p.remote() && now.sub(p.shared.lastAt) > time.Second }
 
 // reread calls read when the store has next answered.
 func (p *pool) reread(read func(now instant)) {

@@ -25,7 +25,8 @@ type ticket struct {
 	answered bool   // the provider has accepted or refused it
 
 	proposed bool      // the store has yet to grant it
-	stamp    time.Time // when the store did
+	alone    bool      // it was admitted without asking the store
+	stamp    time.Time // when it was granted, by the store's clock
 
 	// What the call was charged in the queue, if it waited there.
 	class  queue.Class
@@ -40,7 +41,8 @@ type hold struct {
 	draw
 	amount float64
 	taken  instant
-	mark   *mark // if the pool has a mirror; kept when the ticket is reused
+	paced  time.Duration // by how much it put back the pool's paceAt
+	mark   *mark         // if the pool has a mirror; kept when the ticket is reused
 }
 
 // price returns what a call has to take from a pool.
@@ -100,6 +102,9 @@ func (k *key) admit(t *ticket, c claim, place uint64, now instant) Reservation {
 	k.calls.add(1, now, callPeriod)
 	k.ramp.pass(now)
 	t.sent, t.round, t.answered, t.share = now, k.pause.round, false, 0
+	if ln := k.group.link; ln != nil && !t.proposed {
+		t.alone, t.stamp = true, ln.fleet.storeTime(now)
+	}
 
 	for i := range t.holds {
 		h := &t.holds[i]
@@ -118,16 +123,14 @@ const callPeriod = 2 * time.Second
 // take charges a pool for a hold.
 func (t *ticket) take(h *hold, now instant) {
 	p := h.pool
-	h.taken = now
+	h.taken, h.paced = now, 0
 	p.count(h.amount, now)
 	p.Advance(int64(now))
 	p.Take(p.weigh(h.amount))
 	if p.finder != nil {
 		p.finder.sent(h.amount, t.key.inFlight-1)
 	}
-	if p.remote() && !t.proposed {
-		p.tell(time.Time{}, h.amount)
-	}
+	p.tellOf(t, h.amount)
 	if p.mirror != nil {
 		p.mirror.sent(t, h, now)
 	} else {
@@ -144,7 +147,8 @@ func (t *ticket) pace(h *hold, c claim, now instant) {
 	if !c.paced {
 		now = now.add(-p.Span / 120) // a turn that was taken late is made up for
 	}
-	p.paceAt = max(p.paceAt, now).add(min(p.paceOf(cost, c), p.Span))
+	next := max(p.paceAt, now).add(min(p.paceOf(cost, c), p.Span))
+	p.paceAt, h.paced = next, next.sub(p.paceAt)
 }
 
 // change makes h hold amount instead.
@@ -163,9 +167,7 @@ func (t *ticket) change(h *hold, amount float64, now instant) {
 	if p.mirror != nil && delta < 0 {
 		p.mirror.refund(t, h, -delta, now)
 	}
-	if p.remote() && !t.proposed {
-		p.tell(t.stamp, delta)
-	}
+	p.tellOf(t, delta)
 }
 
 // hold returns what t holds of p, or nil.
@@ -253,7 +255,7 @@ func (k *key) retire(t *ticket) {
 		t.older.newer = t.newer
 	}
 	k.inFlight--
-	t.proposed, t.stamp = false, time.Time{}
+	t.proposed, t.alone, t.stamp = false, false, time.Time{}
 	if t.generation.Add(1) < math.MaxUint32 {
 		freeTickets.Put(t)
 	}

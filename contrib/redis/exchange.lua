@@ -25,11 +25,11 @@ end
 local time = redis.call('TIME')
 local now = time[1] * 1e6 + time[2]
 
--- When something taken now from a window or calendar pool comes back.
-local function expiry(p)
-  if p.kind == WINDOW then return now + p.span + p.guard end
+-- When a window or calendar pool gets back what is taken at the given time.
+local function expiry(p, taken)
+  if p.kind == WINDOW then return taken + p.span + p.guard end
   local ends = p.ends
-  local late = now + p.guard - ends
+  local late = taken + p.guard - ends
   if late >= 0 then ends = ends + (math.floor(late / p.span) + 1) * p.span end
   return ends + p.guard
 end
@@ -37,7 +37,7 @@ end
 local function take(p, amount)
   p.used = p.used + amount
   if p.kind == BUCKET or p.kind == SLOTS then return end
-  local log, expires = p.log, expiry(p)
+  local log, expires = p.log, expiry(p, now)
   if log ~= '' then
     local began, last, due, sum = read(ENTRY, log, #log - ENTRY_SIZE + 1)
     if expires <= due or p.kind == WINDOW and now - began < p.span / 256 then
@@ -48,7 +48,7 @@ local function take(p, amount)
   p.log = log .. pack(ENTRY, now, now, expires, amount)
 end
 
--- Adds delta to what a window or calendar pool granted at taken.
+-- Adds delta to what a window or calendar pool took at taken, which may be nothing.
 local function amend(p, taken, delta)
   local log = p.log
   local low, high = 0, #log / ENTRY_SIZE
@@ -67,7 +67,13 @@ local function amend(p, taken, delta)
       return
     end
   end
-  if delta > 0 then take(p, delta) end
+  if delta <= 0 then return end
+  local at, expires = low * ENTRY_SIZE, expiry(p, taken)
+  if taken == 0 or taken >= now or expires <= now or at < #log and expires > read('<d', log, at + 17) then
+    take(p, delta)
+  else
+    p.used, p.log = p.used + delta, sub(log, 1, at) .. pack(ENTRY, taken, taken, expires, delta) .. sub(log, at + 1)
+  end
 end
 
 local function precedes(c, d)
@@ -87,7 +93,7 @@ local function wait(p, c)
   if p.kind == BUCKET then return min(ceil(short / p.rate * 1e6), NEVER) end
   local whole = max(p.size, p.used)
   local rounds = ceil(short / whole) - 1
-  local expires = expiry(p)
+  local expires = expiry(p, now)
   short = short - rounds * whole
   for at = 1, #p.log, ENTRY_SIZE do
     local due, amount = read('<dd', p.log, at + 16)
@@ -105,9 +111,9 @@ end
 local pools, replicas, clear = {}, 0, true
 for i = 1, npools do
   local kind, rejoin, size, rate, span, guard, ends, held, correction
-  local knownUsed, knownGranted, knownCorrected, total, peak, ttl, changes
+  local knownUsed, knownGranted, knownCorrected, total, peak, ttl, ages, changes
   kind, rejoin, size, rate, span, guard, ends, held, correction,
-    knownUsed, knownGranted, knownCorrected, total, peak, ttl, changes, pos = read('<BBddddddddddddBc0I4', batch, pos)
+    knownUsed, knownGranted, knownCorrected, total, peak, ttl, ages, changes, pos = read('<BBddddddddddddBc0Bc0I4', batch, pos)
 
   local value, at, used, others, granted, corrected, roll, claims, rest = stored[1 + i], now, 0, 0, -1, 0, '', '', 1
   if value then at, used, others, granted, corrected, roll, claims, rest = read(POOL, value) end
@@ -172,6 +178,10 @@ for i = 1, npools do
       table.insert(p.claims, 1, {
         replica = NOBODY, stream = 0, rank = -math.huge, since = 0, amount = short, top = math.huge, due = 0, expires = now + lease / 3,
       })
+    elseif kind == WINDOW and ages ~= '' then
+      local sum, parts = 0, { read('<dddddddddddddddd', ages) }
+      for age = 1, 16 do sum = sum + parts[age] end
+      for age = 1, 16 do amend(p, now - (age - 1) * math.floor(span / 16), short * parts[age] / sum) end
     else
       take(p, short)
     end

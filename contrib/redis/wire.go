@@ -73,7 +73,13 @@ func (p packer) pool(u *store.Pool, d demand) packer {
 		u.Known.Used, u.Known.Granted, u.Known.Corrected, d.total, d.peak)
 	// As digits, which Redis would take longer to write than to run the rest.
 	digits := strconv.AppendInt(make([]byte, 0, 20), ttl(u, d).Milliseconds(), 10)
-	p = append(append(p, byte(len(digits))), digits...).count(len(u.Changes))
+	p = append(append(p, byte(len(digits))), digits...)
+	if u.Ages == [len(u.Ages)]float64{} {
+		p = append(p, 0)
+	} else {
+		p = append(p, byte(8*len(u.Ages))).numbers(u.Ages[:]...)
+	}
+	p = p.count(len(u.Changes))
 	for _, c := range u.Changes {
 		p = p.numbers(unixMicros(c.Taken), c.Amount)
 	}

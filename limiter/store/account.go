@@ -89,7 +89,7 @@ func (a *account) open(b *Batch, p *Pool, now time.Time) *visit {
 		a.corrected += p.Correction
 	}
 	if short := p.Known.Used - a.Used; short > 0 && (lost || p.Rejoin) {
-		v.raise(short)
+		v.raise(short, p.Ages[:])
 	}
 	v.moved = a.Used != before
 	return v
@@ -97,13 +97,23 @@ func (a *account) open(b *Batch, p *Pool, now time.Time) *visit {
 
 // raise counts more as used. Slots are kept by a claim of no replica, for as long
 // as it takes the replicas that hold them to say so.
-func (v *visit) raise(amount float64) {
-	if v.Kind != ledger.Slots {
-		v.Take(amount)
-		return
+func (v *visit) raise(amount float64, ages []float64) {
+	var sum float64
+	for _, part := range ages {
+		sum += part
 	}
-	v.claims = slices.DeleteFunc(v.claims, func(c claim) bool { return c.replica == 0 })
-	v.claims = slices.Insert(v.claims, 0, claim{rank: math.MinInt, amount: amount, top: math.Inf(1), expires: v.now.Add(v.batch.Lease / 3)})
+	switch {
+	case v.Kind == ledger.Slots:
+		v.claims = slices.DeleteFunc(v.claims, func(c claim) bool { return c.replica == 0 })
+		v.claims = slices.Insert(v.claims, 0, claim{rank: math.MinInt, amount: amount, top: math.Inf(1), expires: v.now.Add(v.batch.Lease / 3)})
+	case v.Kind == ledger.Window && sum > 0:
+		step := (v.Span / time.Duration(len(ages))).Truncate(time.Microsecond)
+		for i, part := range ages {
+			v.Amend(v.now.Add(-time.Duration(i)*step).UnixNano(), amount*part/sum)
+		}
+	default:
+		v.Take(amount)
+	}
 }
 
 // wait returns how long until there is room for c behind the claims that precede it.

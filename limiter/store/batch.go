@@ -9,8 +9,9 @@ import "time"
 // applies it in one atomic step, at its own time, in the order of its fields.
 type Batch struct {
 	// A Replica has one batch of each Stream on its way at a time, with a rising
-	// Seq. A batch that arrives again changes nothing and gets the same reply. One
-	// that has been overtaken is an error. All three are from 1 to 1<<53.
+	// Seq. A batch whose Seq arrives again within twelve Leases changes nothing and
+	// gets the same reply. One that has been overtaken is an error. All three are
+	// from 1 to 1<<53.
 	Replica, Stream, Seq uint64
 	// Lease is how long the slots of a silent replica count. Its claims last a
 	// tenth of a Lease beyond their wait, or beyond one Lease if that is sooner,
@@ -56,7 +57,10 @@ type Pool struct {
 	// less, has lost its state: it takes over the sums, and raises Used to the
 	// copy's. Slots are not raised, but kept free for a third of a Lease.
 	Known State
-	// Rejoin raises Used in the same way, after the replica has been cut off.
+	// Ages divides the copy of a Window among the sixteenths of its Span, the latest
+	// first. What is raised is divided in the same way, or taken now if all are zero.
+	Ages [16]float64
+	// Rejoin raises Slots in the same way, after the replica has been cut off.
 	Rejoin bool
 }
 
@@ -69,7 +73,8 @@ type State struct {
 }
 
 // A Change adds Amount, which may be negative, to what was granted at the
-// [Reply.Time] Taken. If Taken is zero, a charge is made now.
+// [Reply.Time] Taken, or was taken then by a replica that was cut off. If Taken is
+// zero or its window has passed, a charge is made now.
 type Change struct {
 	Taken  time.Time
 	Amount float64

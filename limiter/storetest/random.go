@@ -142,11 +142,16 @@ func (g *generator) pool(spec *store.Pool) store.Pool {
 	if p.Held = g.amount(1) * g.amount(100); p.Kind == store.Slots {
 		return p
 	}
+	if p.Kind == store.Window {
+		for range g.IntN(4) {
+			p.Ages[g.IntN(len(p.Ages))] = g.amount(50)
+		}
+	}
 	if p.Kind == store.Bucket && g.IntN(5) == 0 {
 		p.Correction = g.amount(100) - 50
 	}
 	for range g.IntN(3) {
-		p.Changes = append(p.Changes, store.Change{Taken: g.earlier(), Amount: g.amount(60) - 45})
+		p.Changes = append(p.Changes, store.Change{Taken: g.earlier(), Amount: g.amount(60) - 40})
 	}
 	return p
 }

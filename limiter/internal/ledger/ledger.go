@@ -118,7 +118,7 @@ func (p *Pool) Regain(amount float64) time.Duration {
 	whole := max(p.Size, p.Used)
 	rounds := math.Ceil(amount/whole) - 1
 	amount -= rounds * whole
-	expires := p.expiry()
+	expires := p.Expiry(p.at)
 	for _, e := range p.log {
 		if amount -= e.amount; amount <= 0 {
 			expires = e.expires
@@ -139,7 +139,7 @@ func (p *Pool) Take(amount float64) {
 }
 
 func (p *Pool) record(amount float64) {
-	expires := p.expiry()
+	expires := p.Expiry(p.at)
 	if n := len(p.log); n > 0 {
 		e := &p.log[n-1]
 		if expires <= e.expires || p.Kind == Window && p.at-e.first < int64(p.Span/Grains) {
@@ -151,21 +151,23 @@ func (p *Pool) record(amount float64) {
 	p.log = append(p.log, entry{p.at, p.at, expires, amount})
 }
 
-// expiry is when something taken now comes back.
-func (p *Pool) expiry() int64 {
+// Expiry is when a Window or Calendar gets back what is taken at the given time. A
+// Calendar counts any earlier time in its current period.
+func (p *Pool) Expiry(taken int64) int64 {
 	span, guard := int64(p.Span), int64(p.Guard)
 	if p.Kind == Window {
-		return p.at + span + guard
+		return taken + span + guard
 	}
 	end := p.End
-	if late := p.at + guard - end; late >= 0 {
+	if late := taken + guard - end; late >= 0 {
 		end += (late/span + 1) * span
 	}
 	return end + guard
 }
 
-// Amend adds delta to what was taken at the given time. A refund to a window
-// that has passed is dropped, and a further charge goes to the current one.
+// Amend adds delta to what was taken at the given time, which may be nothing. A
+// refund to a window that has passed is dropped, and a further charge goes to the
+// current one.
 func (p *Pool) Amend(taken int64, delta float64) {
 	if p.Kind == Window || p.Kind == Calendar {
 		i, live := slices.BinarySearchFunc(p.log, taken, entry.compare)
@@ -173,10 +175,12 @@ func (p *Pool) Amend(taken int64, delta float64) {
 		case live:
 			delta = max(delta, -p.log[i].amount)
 			p.log[i].amount += delta
-		case delta > 0:
+		case delta <= 0:
+			return
+		case taken == 0 || taken >= p.at || p.Expiry(taken) <= p.at || i < len(p.log) && p.Expiry(taken) > p.log[i].expires:
 			p.record(delta)
 		default:
-			return
+			p.log = slices.Insert(p.log, i, entry{taken, taken, p.Expiry(taken), delta})
 		}
 	}
 	if p.Used += delta; p.Used < 0 {
@@ -197,6 +201,22 @@ func (p *Pool) Restate(used float64) {
 		over -= cut
 	}
 	p.Used = used
+}
+
+// Ages returns how much of Used a Window took in each sixteenth of its Span, the
+// latest first.
+func (p *Pool) Ages() (parts [16]float64) {
+	for _, e := range p.log {
+		parts[min((p.at-e.last)*int64(len(parts))/int64(p.Span), int64(len(parts)-1))] += e.amount
+	}
+	return parts
+}
+
+// Clone returns a copy of p that shares nothing with it.
+func (p *Pool) Clone() *Pool {
+	c := *p
+	c.log = slices.Clone(p.log)
+	return &c
 }
 
 func (e entry) compare(t int64) int {
