@@ -65,6 +65,7 @@ func (c *call) begin(ctx context.Context, tags *tags, operation string) {
 	c.observers, c.noFallback, c.Safe = tags.observers, tags.noFallback, c.Safe || tags.safe
 	c.Deadline, c.Request.Tenant, c.Request.Queued = attempt.Deadline(ctx, t.clock), tags.tenant, c.queued
 	c.record.ID, c.record.Tenant, c.record.Requested = t.calls.Add(1), tags.tenant, to.model
+	tags.within.giveWay(t, &to)
 	c.aim(&to)
 	c.count(&to, operation, cmp.Or(class.Class, observe.Other))
 

@@ -31,6 +31,7 @@ type tags struct {
 	safe       bool
 	observers  []func(observe.Event)
 	admittedBy *Throttle // in an attempt of Middleware or DoRequest
+	within     *wrapper  // in an attempt of Do
 }
 
 type tagsKey struct{}

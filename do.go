@@ -60,6 +60,9 @@ type Attempt struct {
 // can help, or if a connection could not be made. A broken connection ends the call
 // with [ErrOutcomeUnknown] unless ctx is [SafeToRepeat]. Any other error is returned
 // as it is. If f panics, its attempt is settled and the panic goes on.
+//
+// If f calls the same model through t, with its context, that call is admitted and
+// charged in place of the attempt. The metrics count both.
 func Do[T any](ctx context.Context, t *Throttle, c Call, f func(ctx context.Context, a *Attempt) (T, error)) (T, error) {
 	p, tags := &function[T]{what: c, f: f}, tagsOf(ctx)
 	p.t, p.settings, p.party = t, t.settings.Load(), p
@@ -102,11 +105,31 @@ type function[T any] struct {
 
 func (p *function[T]) match(s *settings) target { return p.what.match(s) }
 
+// A wrapper is an Attempt as the calls that are made within it see it.
+type wrapper struct {
+	Attempt
+	t    *Throttle
+	to   target
+	held limiter.Reservation
+}
+
+// giveWay returns the wrapper's admission if a call within it is the one that it stands
+// for. That call would be charged twice, and might wait for the wrapper's own slot.
+func (w *wrapper) giveWay(t *Throttle, to *target) {
+	if w != nil && w.t == t && (w.to.key == to.key || w.to.entry.Key == "" && w.to.model == to.model) {
+		w.held.Cancel()
+	}
+}
+
 // Send implements [attempt.Party].
 func (p *function[T]) Send(ctx context.Context) (e attempt.Event) {
-	a := &Attempt{Model: p.record.Served, Number: p.Attempts}
+	w := &wrapper{
+		Attempt: Attempt{Model: p.record.Served, Number: p.Attempts},
+		t:       p.t, to: target{key: p.Request.Key, entry: p.entry, model: p.record.Served}, held: p.Reservation,
+	}
+	a := &w.Attempt
 	var err error
-	p.result, err = p.f(ctx, a)
+	p.result, err = p.f(tag(ctx, func(t *tags) { t.within = w }), a)
 	p.record.Status = a.Status
 	switch {
 	case err == nil:

@@ -136,3 +136,16 @@ func TestAPanicLeaksNothing(t *testing.T) {
 		check(t, "panics", r.Snapshot().HookPanics, 2*int64(len(r.events)))
 	})
 }
+
+func TestACallWithinDoIsChargedOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, quota("openai", limits{Concurrency: 1, RPD: 10}), play(success))
+		_, err := llmthrottle.Do(t.Context(), r.Throttle, llmthrottle.Call{Model: "m"}, func(ctx context.Context, _ *llmthrottle.Attempt) (int, error) {
+			return 0, r.do(chat(ctx)).err
+		})
+		check(t, "error", err, nil)
+		for _, p := range r.Snapshot().Keys[0].Pools {
+			check(t, p.Name+" used", int(p.Limit-p.Remaining+0.5), map[string]int{"rpd": 1}[p.Name])
+		}
+	})
+}

@@ -248,13 +248,14 @@ func TestABrokenConnectionIsRepeatedOnlyWhenThatIsSafe(t *testing.T) {
 		requests int
 		charged  bool
 	}{
-		"stateless":         {first: failWith(syscall.ECONNRESET), body: chatBody, requests: 2, charged: true},
-		"stateful":          {first: failWith(syscall.ECONNRESET), body: stateful, want: llmthrottle.ErrOutcomeUnknown, requests: 1, charged: true},
-		"marked safe":       {first: failWith(syscall.ECONNRESET), body: stateful, safe: true, requests: 2, charged: true},
-		"stateless, cut":    {first: cut, body: chatBody, requests: 2, charged: true},
-		"stateful, cut":     {first: cut, body: stateful, want: llmthrottle.ErrOutcomeUnknown, requests: 1, charged: true},
-		"stateful, no dial": {first: failWith(&net.OpError{Op: "dial", Err: syscall.ENETUNREACH}), body: stateful, requests: 2},
-		"bad certificate":   {first: failWith(&tls.CertificateVerificationError{Err: io.ErrNoProgress}), body: chatBody, want: io.ErrNoProgress, requests: 1},
+		"stateless":          {first: failWith(syscall.ECONNRESET), body: chatBody, requests: 2, charged: true},
+		"stateful":           {first: failWith(syscall.ECONNRESET), body: stateful, want: llmthrottle.ErrOutcomeUnknown, requests: 1, charged: true},
+		"marked safe":        {first: failWith(syscall.ECONNRESET), body: stateful, safe: true, requests: 2, charged: true},
+		"stateless, cut":     {first: cut, body: chatBody, requests: 2, charged: true},
+		"stateful, cut":      {first: cut, body: stateful, want: llmthrottle.ErrOutcomeUnknown, requests: 1, charged: true},
+		"stateful, no dial":  {first: failWith(&net.OpError{Op: "dial", Err: syscall.ENETUNREACH}), body: stateful, requests: 2},
+		"stateful, no token": {first: failWith(errors.New(`oauth2: "invalid_grant"`)), body: stateful, requests: 2},
+		"bad certificate":    {first: failWith(&tls.CertificateVerificationError{Err: io.ErrNoProgress}), body: chatBody, want: io.ErrNoProgress, requests: 1},
 	} {
 		bubble(t, name, func(t *testing.T) {
 			base, ctx := play(c.first, success), t.Context()

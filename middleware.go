@@ -67,6 +67,9 @@ func DoRequest[T any](t *Throttle, req *http.Request, send func(req *http.Reques
 		stream := p.stream
 		if stream.Listen(p, false); p.err != nil {
 			stream.Close()
+			if !p.Passive {
+				return p.result, relay.Final(p.err)
+			}
 		}
 	case gaveUp || p.event.Kind == attempt.Refused || p.event.Unsent:
 		return p.result, a.Err

@@ -19,7 +19,8 @@ type Call struct {
 	// Repeatable means that the call uses no stored state and no tools of the
 	// provider's, so that sending it twice does nothing twice.
 	Repeatable bool
-	// Continuation means that the call resumes a generation, on the same model.
+	// Continuation means that the call resumes a generation, or reads a cache, that
+	// only the same model has.
 	Continuation bool
 	// Needs is what another model must be able to do to serve the call.
 	Needs Abilities

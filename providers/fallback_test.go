@@ -50,6 +50,7 @@ func TestServes(t *testing.T) {
 		{converseURL, `{"outputConfig":{"textFormat":{"type":"json_schema"}}}`, "", false},
 		{converseURL, `{"image":{"source":{"bytes":"abcd"}}}`, "", false},
 		{converseURL, `{}`, "Authorization: AWS4-HMAC-SHA256", false},
+		{converseURL, `{"cachedContent":"cachedContents/abc"}`, "", false},
 		{invokeURL, `{}`, "", false}, // the body is in Anthropic's format
 	} {
 		m := match(t, c, tt.url, tt.body, tt.header)

@@ -53,7 +53,7 @@ func (set *settings) readTop(s *scanner) {
 	case "input", "prompt":
 		set.readInput(s)
 	case "cachedContent", "cached_content":
-		c.Estimate.Hidden, c.Estimate.Cacheable = true, true
+		c.Continuation, c.Estimate.Hidden, c.Estimate.Cacheable = true, true, true
 	case "promptVariables":
 		c.Estimate.Hidden = true
 	case "previous_response_id", "previous_interaction_id", "conversation", "container", "agent", "agent_id":

@@ -3,10 +3,14 @@ package aws_test
 import (
 	"context"
 	"errors"
+	"io"
+	"net"
 	"net/http"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
+	"testing/iotest"
 	"testing/synctest"
 	"time"
 
@@ -168,18 +172,38 @@ func TestACallAdmittedAboveIsStillSigned(t *testing.T) {
 	})
 }
 
-func TestAFailureToGetCredentialsFreesTheSlot(t *testing.T) {
+func TestAFailureToGetCredentialsCostsNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, llmthrottle.Config{Quotas: []llmthrottle.Quota{{Provider: "bedrock", Model: model, Limits: llmthrottle.Limits{Concurrency: 1}}}})
+		r := newRig(t, llmthrottle.Config{Quotas: []llmthrottle.Quota{{Provider: "bedrock", Model: model, Limits: llmthrottle.Limits{Concurrency: 1, TPM: 1e5}}}})
 		loggedOut := errors.New("the session has ended")
 		_, err := r.Converse(t.Context(), converseInput("Hello"), func(o *bedrockruntime.Options) {
 			o.Credentials = aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) { return aws.Credentials{}, loggedOut })
 		})
-		if !errors.Is(err, loggedOut) {
-			t.Errorf("got %v, want %v", err, loggedOut)
+		if charged := r.throttle.Snapshot().Total.QuotaTokens; !errors.Is(err, loggedOut) || charged != 0 {
+			t.Errorf("got %v and a charge of %d, want %v and none", err, charged, loggedOut)
 		}
 		if _, err := r.Converse(t.Context(), converseInput("Hello")); err != nil || r.provider.Stats().Requests != 1 {
 			t.Errorf("the next call got %v, and the provider saw %+v", err, r.provider.Stats())
+		}
+	})
+}
+
+type transportFunc func(*http.Request) (*http.Response, error)
+
+func (f transportFunc) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
+
+func TestTheSDKDoesNotRepeatALargeReplyThatBroke(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		requests := 0
+		breaks := transportFunc(func(*http.Request) (*http.Response, error) {
+			requests++
+			body := io.MultiReader(strings.NewReader(`{"images":["`), iotest.ErrReader(&net.OpError{Op: "read", Err: syscall.ECONNRESET}))
+			return &http.Response{StatusCode: http.StatusOK, ContentLength: 1 << 20, Body: io.NopCloser(body)}, nil
+		})
+		client := bedrockruntime.NewFromConfig(configFor(breaks), bedrockruntime.WithAPIOptions(throttleaws.Middleware(newRig(t, llmthrottle.Config{}).throttle)))
+		_, err := client.InvokeModel(t.Context(), &bedrockruntime.InvokeModelInput{ModelId: new(model), Body: []byte("{}")})
+		if !errors.Is(err, syscall.ECONNRESET) || requests != 1 {
+			t.Errorf("got %v after %d requests", err, requests)
 		}
 	})
 }

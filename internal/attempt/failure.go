@@ -35,6 +35,10 @@ func Broken(ctx context.Context, err error, otherwise retry.Kind) Event {
 	case dns != nil, op != nil && (op.Op == "dial" || op.Op == "proxyconnect"), errors.Is(err, syscall.ECONNREFUSED),
 		strings.HasSuffix(err.Error(), "TLS handshake timeout"): // net/http exports no type for it
 		e.Unsent, e.Verdict.Kind = true, retry.Transient
+	case loggedOut(err):
+		if e.Unsent = true; otherwise == retry.Unknown {
+			e.Verdict.Kind = retry.Transient
+		}
 	case ofNetwork(err), errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		e.Verdict.Kind = retry.Unknown
 	default:
@@ -52,6 +56,17 @@ func malformed(err error) bool {
 	text := err.Error()
 	return strings.Contains(text, "net/http: invalid header") || strings.Contains(text, "net/http: invalid method") ||
 		strings.Contains(text, "unsupported protocol scheme") || strings.Contains(text, "http: no Host in request URL")
+}
+
+// loggedOut reports whether a request went unsent because no credentials could be had
+// for it: from x/oauth2, Google's auth library or the AWS SDK.
+func loggedOut(err error) bool {
+	source, _, _ := strings.Cut(err.Error(), ":")
+	switch source {
+	case "oauth2", "oauth2/google", "auth", "credentials", "get identity":
+		return true
+	}
+	return strings.HasPrefix(source, "failed to refresh cached credentials")
 }
 
 // ofNetwork reports whether err is a [net.Error], and not just by being an Errno, as
