@@ -17,6 +17,12 @@ const (
 	slowPreparation = time.Millisecond
 	// Pulls are spaced out while the provider fails, twice as far for each failure.
 	shortestGap, longestGap = 50 * time.Millisecond, 30 * time.Second
+	// Jobs are numbered off in rounds as they are sent. If a whole round fails, the fault
+	// is not theirs. The order of their answers would mislead, as a rejection is quick.
+	roundSize = 32
+	// Until a first call is served, pulls beyond the lookahead are this far apart, so
+	// that a wrong key comes to light before the quota's whole burst is spent on it.
+	openingGap = 10 * time.Millisecond
 )
 
 // A gate decides when the next job may be pulled.
@@ -27,7 +33,10 @@ type gate struct {
 
 	mu sync.Mutex
 	load
-	window   int // bounds the jobs that are held
+	window   int         // bounds the jobs that are held
+	sent     int         // jobs that have made a call
+	proven   bool        // a call has been served
+	failures map[int]int // by round, since a call was last served
 	gap      time.Duration
 	lastPull time.Time
 }
@@ -39,7 +48,7 @@ type load struct {
 }
 
 func newGate(c clock.Clock, maxActive int) *gate {
-	return &gate{clock: c, maxActive: maxActive, changed: make(chan struct{}, 1), window: lookahead}
+	return &gate{clock: c, maxActive: maxActive, changed: make(chan struct{}, 1), window: lookahead, failures: map[int]int{}}
 }
 
 // wait returns when there is room for another job, or ctx has ended.
@@ -63,9 +72,13 @@ func (g *gate) wait(ctx context.Context) error {
 func (g *gate) try() (room bool, early time.Duration) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if room = g.room(); room && g.gap > 0 {
+	gap := g.gap
+	if !g.proven && g.active >= lookahead {
+		gap = max(gap, openingGap)
+	}
+	if room = g.room(); room && gap > 0 {
 		now := g.clock.Now()
-		if early = g.lastPull.Add(g.gap).Sub(now); early <= 0 {
+		if early = g.lastPull.Add(gap).Sub(now); early <= 0 {
 			g.lastPull = now
 		}
 	}
@@ -113,19 +126,35 @@ func (g *gate) queued(prepared, wait time.Duration) {
 }
 
 // admitted notes how long a job took to make its first call, and how long that waited.
-func (g *gate) admitted(prepared, waited time.Duration) {
+// It returns the job's round.
+func (g *gate) admitted(prepared, waited time.Duration) (round int) {
 	g.update(func() {
+		round = g.sent / roundSize
+		g.sent++
 		if g.window < lookahead && waited < longWait/2 || g.window < g.maxActive && prepared >= slowPreparation && waited < prepared/4 {
 			g.window++
 		}
 	})
+	return round
 }
 
-// failed notes a call that failed as the next one probably would. Without the gap,
-// an outage would fail every job in the source.
-func (g *gate) failed() {
-	g.update(func() { g.gap = min(max(2*g.gap, shortestGap), longestGap) })
+// failed notes a call that was sent in vain, and whether the next would surely fare no
+// better. Without the gap, an outage or a wrong key would fail every job in the source.
+func (g *gate) failed(round int, shared bool) {
+	g.update(func() {
+		if g.gap == 0 && !shared {
+			if g.failures[round]++; g.failures[round] < roundSize {
+				return
+			}
+		}
+		g.gap = min(max(2*g.gap, shortestGap), longestGap)
+	})
 }
 
-// answered notes a call that the provider has dealt with.
-func (g *gate) answered() { g.update(func() { g.gap = 0 }) }
+// served notes a call that has had its answer.
+func (g *gate) served() {
+	g.update(func() {
+		g.proven, g.gap = true, 0
+		clear(g.failures)
+	})
+}

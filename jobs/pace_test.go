@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"flag"
+	"io"
 	"net"
 	"net/http"
 	"runtime"
@@ -166,36 +167,82 @@ func TestAnOutageFailsFewJobs(t *testing.T) {
 	})
 }
 
-func TestAWrongAddressFailsFewJobs(t *testing.T) {
+func TestALastingFaultFailsFewJobs(t *testing.T) {
+	via := func(kind providertest.Kind, base roundTripper) func(*llmthrottle.Throttle) work {
+		return func(th *llmthrottle.Throttle) work {
+			return askVia(th, providertest.New(providertest.Config{Kind: kind}), base)
+		}
+	}
+	for _, c := range []struct {
+		name, provider string
+		work           func(*llmthrottle.Throttle) work
+		most           int64
+	}{
+		{"a wrong key is a 401", "openai", via(providertest.OpenAI, answering(401, nil, "{}")), 100},
+		{"a wrong key is a 403", "bedrock", via(providertest.Bedrock, answering(403, nil, "{}")), 100},
+		{"a wrong key is a 400", "gemini", via(providertest.Gemini, answering(400, nil, "{}")), 100},
+		{"a wrong address", "openai", via(providertest.OpenAI, func(*http.Request) (*http.Response, error) {
+			return nil, &net.DNSError{IsNotFound: true}
+		}), 100},
+		{"no credentials", "generic", func(th *llmthrottle.Throttle) work {
+			return do(th, func(context.Context, job) (int, error) { return 0, errors.New("logged out") })
+		}, 100},
+		// Nothing tells these from slow calls until the first has timed out.
+		{"no answer", "openai", via(providertest.OpenAI, func(req *http.Request) (*http.Response, error) {
+			<-req.Context().Done()
+			return nil, req.Context().Err()
+		}), 700},
+		{"an answer that never ends", "openai", via(providertest.OpenAI, func(req *http.Request) (*http.Response, error) {
+			body, w := io.Pipe()
+			context.AfterFunc(req.Context(), func() { w.CloseWithError(req.Context().Err()) })
+			return &http.Response{StatusCode: http.StatusOK, Body: body}, nil
+		}), 700},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				th := throttle(t, c.provider, llmthrottle.Limits{RPM: 600})
+				r := runner{Next: count(5000), Work: within(10*time.Second, c.work(th)), Finish: discard}
+				ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
+				defer cancel()
+				err := r.Run(ctx)
+				if t.Logf("Run = %v with %+v", err, r.Totals()); err == nil || r.Totals().Pulled > c.most {
+					t.Errorf("want at most %d jobs pulled", c.most)
+				}
+			})
+		})
+	}
+}
+
+func TestScatteredBadRequestsDoNotSlowTheRun(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		client := &http.Client{Transport: throttle(t, "", llmthrottle.Limits{}).Transport(noSuchHost{})}
-		r := runner{Next: count(5000), Finish: discard, Work: func(ctx context.Context, _ job) (int, error) {
-			req, _ := http.NewRequestWithContext(ctx, http.MethodPost, "https://llm.test/v1/chat/completions", nil)
-			_, err := client.Do(req) //nolint:bodyclose // there is never a response
-			return 0, err
-		}}
-		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
-		defer cancel()
-		if err := r.Run(ctx); err == nil || r.Totals().Failed > 100 {
-			t.Errorf("Run = %v with %+v, want few failures", err, r.Totals())
+		start := time.Now()
+		r := runner{Next: count(4000), Finish: discard}
+		r.Work = do(throttle(t, "generic", llmthrottle.Limits{Concurrency: 100}), func(_ context.Context, j job) (int, error) {
+			if j.Input%4 > 0 {
+				return 0, errors.New("bad request")
+			}
+			time.Sleep(time.Second)
+			return 0, nil
+		})
+		if err := r.Run(t.Context()); err != nil || r.Totals().Failed != 3000 || time.Since(start) > 14*time.Second {
+			t.Errorf("Run = %v after %v with %+v; the good requests take 13s, 80 at a time", err, time.Since(start), r.Totals())
 		}
 	})
 }
 
-type noSuchHost struct{}
-
-func (noSuchHost) RoundTrip(*http.Request) (*http.Response, error) {
-	return nil, &net.DNSError{IsNotFound: true}
-}
-
-func TestBadRequestsDoNotSlowTheRun(t *testing.T) {
+func TestStreamsLeftEarlyDoNotSlowTheRun(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		start := time.Now()
-		r := runner{Next: count(500), Finish: discard}
-		r.Work = do(throttle(t, "generic", llmthrottle.Limits{Concurrency: 10}), func(context.Context, job) (int, error) {
-			return 0, errors.New("bad request")
-		})
-		if err := r.Run(t.Context()); err != nil || r.Totals().Failed != 500 || time.Since(start) > 0 {
+		p := providertest.New(providertest.Config{Latency: providertest.Latency{FirstToken: time.Second}})
+		client := &http.Client{Transport: throttle(t, "openai", llmthrottle.Limits{Concurrency: 10}).Transport(p)}
+		r := runner{Next: count(500), Finish: discard, Work: func(ctx context.Context, _ job) (int, error) {
+			resp, err := client.Do(p.NewRequest(ctx, providertest.Call{Model: "m", MaxOutput: 16, Stream: true}))
+			if err != nil {
+				return 0, err
+			}
+			return 0, resp.Body.Close()
+		}}
+		if err := r.Run(t.Context()); err != nil || r.Totals().Done != 500 || time.Since(start) > 63*time.Second {
 			t.Errorf("Run = %v after %v with %+v", err, time.Since(start), r.Totals())
 		}
 	})

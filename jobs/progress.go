@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"sync"
@@ -25,6 +26,7 @@ type progress struct {
 	mu        sync.Mutex
 	status    Status
 	load      load
+	round     int  // in which it was first sent
 	concluded bool // a call that outlives its job no longer counts
 	// Of the call that settled last:
 	outcome observe.Outcome
@@ -65,7 +67,7 @@ func (p *progress) observe(e observe.Event) {
 	case observe.Admitted:
 		if s.Attempts++; s.Attempts == 1 {
 			s.Submitted = e.Time
-			p.gate.admitted(s.Submitted.Sub(s.Pulled)-e.Wait, e.Wait)
+			p.round = p.gate.admitted(s.Submitted.Sub(s.Pulled)-e.Wait, e.Wait)
 		}
 		p.enter(Submitted, running)
 	case observe.Accepted:
@@ -75,21 +77,28 @@ func (p *progress) observe(e observe.Event) {
 		p.enter(Accepted, running)
 	case observe.Settled:
 		p.outcome, p.err = e.Outcome, e.Err
-		if sharedFault(&e.Record) {
-			p.gate.failed()
-		} else if e.Status != 0 || e.Outcome == observe.OutcomeSucceeded {
-			p.gate.answered()
+		if served(&e) {
+			p.gate.served()
+		} else if e.Attempts > 0 {
+			p.gate.failed(p.round, sharedFault(&e.Record))
 		}
 	}
 }
 
-// sharedFault reports whether a call failed for a reason that other calls would meet.
+// served reports whether a call that has settled got its answer, or as much of it as
+// the caller wanted.
+func served(e *observe.Event) bool {
+	if e.Outcome == observe.OutcomeCancelled {
+		return e.Status == http.StatusOK && e.Failure == "" && !errors.Is(e.Err, context.DeadlineExceeded)
+	}
+	return e.Outcome == observe.OutcomeSucceeded
+}
+
+// sharedFault reports whether a call failed for a reason that cannot be its own.
 func sharedFault(r *observe.Record) bool {
 	switch r.Failure {
-	case "", retry.TooLarge.String():
+	case "", retry.Final.String(), retry.TooLarge.String():
 		return r.Status == http.StatusUnauthorized
-	case retry.Final.String(): // a request with no answer at all has a wrong address or key
-		return r.Status == http.StatusUnauthorized || r.Status == 0 && r.Labels.Operation != observe.Other
 	}
 	return true
 }

@@ -6,7 +6,9 @@ import (
 	"io"
 	"net/http"
 	"strconv"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/llmthrottle/llmthrottle"
 	"github.com/llmthrottle/llmthrottle/jobs"
@@ -49,8 +51,11 @@ func throttle(tb testing.TB, provider string, limits llmthrottle.Limits) *llmthr
 }
 
 // ask returns work that makes one call to p, and keeps only the status of a failure.
-func ask(t *llmthrottle.Throttle, p *providertest.Provider) work {
-	client := &http.Client{Transport: t.Transport(p)}
+func ask(t *llmthrottle.Throttle, p *providertest.Provider) work { return askVia(t, p, p) }
+
+// askVia is ask with p's requests sent to base instead.
+func askVia(t *llmthrottle.Throttle, p *providertest.Provider, base http.RoundTripper) work {
+	client := &http.Client{Transport: t.Transport(base)}
 	return func(ctx context.Context, j job) (int, error) {
 		resp, err := client.Do(p.NewRequest(ctx, providertest.Call{Model: "m", PromptBytes: 400, MaxOutput: 16}))
 		if err != nil {
@@ -71,6 +76,30 @@ func do(t *llmthrottle.Throttle, f work) work {
 		return llmthrottle.Do(ctx, t, llmthrottle.Call{Model: "m"}, func(ctx context.Context, _ *llmthrottle.Attempt) (int, error) {
 			return f(ctx, j)
 		})
+	}
+}
+
+// within returns f with a timeout, unless that is zero.
+func within(timeout time.Duration, f work) work {
+	if timeout == 0 {
+		return f
+	}
+	return func(ctx context.Context, j job) (int, error) {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		return f(ctx, j)
+	}
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
+
+// answering returns a provider that gives every request the same answer, in 50 ms.
+func answering(status int, header http.Header, body string) roundTripper {
+	return func(*http.Request) (*http.Response, error) {
+		time.Sleep(50 * time.Millisecond)
+		return &http.Response{StatusCode: status, Header: header.Clone(), Body: io.NopCloser(strings.NewReader(body))}, nil
 	}
 }
 

@@ -72,8 +72,8 @@ func (r *Runner[In, Out]) Totals() Totals {
 // [llmthrottle.ErrExhausted] or [llmthrottle.ErrClosed]. Jobs that have sent nothing
 // are then cancelled, and the rest run on. When ctx ends, all are cancelled.
 //
-// While calls keep failing for reasons that are not their own, as in an outage, it
-// pulls ever more slowly, down to two jobs a minute.
+// While calls keep failing or timing out and none succeeds, as in an outage or with a
+// wrong key, it pulls ever more slowly, down to two jobs a minute.
 func (r *Runner[In, Out]) Run(ctx context.Context) error {
 	switch {
 	case r.Next == nil || r.Work == nil || r.Finish == nil:
