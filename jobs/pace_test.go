@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"runtime"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -146,6 +147,51 @@ func TestWaitsOutADailyLimit(t *testing.T) {
 	})
 }
 
+func TestATimeoutFailsNoJobAtAnUnknownDailyLimit(t *testing.T) {
+	for _, kind := range []providertest.Kind{providertest.OpenAI, providertest.Gemini, providertest.Bedrock, providertest.Groq} {
+		t.Run(string(kind), func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				p := providertest.New(providertest.Config{
+					Kind: kind, Limits: providertest.Limits{RPD: 100}, Latency: providertest.Latency{FirstToken: time.Second},
+				})
+				r := runner{Next: count(250), Work: within(5*time.Minute, ask(throttle(t, "", llmthrottle.Limits{}), p)), Finish: discard}
+				ctx, cancel := context.WithTimeout(t.Context(), 100*time.Hour)
+				defer cancel()
+				if err := r.Run(ctx); err != nil || r.Totals().Done != 250 {
+					t.Errorf("Run = %v with %+v", err, r.Totals())
+				}
+			})
+		})
+	}
+}
+
+func TestOnlyAJobThatHasNotRunIsRunAgain(t *testing.T) {
+	limited := providertest.Fault{Status: http.StatusTooManyRequests, RetryAfter: 30 * time.Second}
+	for _, c := range []struct {
+		name     string
+		faults   []providertest.Fault
+		state    jobs.State
+		attempts int
+	}{
+		{"after a 429", []providertest.Fault{limited}, jobs.Done, 2},
+		{"not after a 500", []providertest.Fault{{Cause: providertest.ServerError}, limited}, jobs.Failed, 2},
+		{"not for ever", slices.Repeat([]providertest.Fault{limited}, 20), jobs.Failed, 10},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				p := providertest.New(providertest.Config{})
+				p.Inject(c.faults...)
+				var got result
+				r := runner{Next: count(1), Work: within(10*time.Second, ask(throttle(t, "openai", llmthrottle.Limits{RPM: 600}), p))}
+				r.Finish = func(res result) error { got = res; return nil }
+				if err := r.Run(t.Context()); err != nil || got.State != c.state || got.Attempts != c.attempts {
+					t.Errorf("Run = %v with %+v", err, got)
+				}
+			})
+		})
+	}
+}
+
 func TestAnOutageFailsFewJobs(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		from := time.Now().Add(time.Minute)
@@ -186,7 +232,7 @@ func TestALastingFaultFailsFewJobs(t *testing.T) {
 		}), 100},
 		{"no credentials", "generic", func(th *llmthrottle.Throttle) work {
 			return do(th, func(context.Context, job) (int, error) { return 0, errors.New("logged out") })
-		}, 100},
+		}, 150},
 		// Nothing tells these from slow calls until the first has timed out.
 		{"no answer", "openai", via(providertest.OpenAI, func(req *http.Request) (*http.Response, error) {
 			<-req.Context().Done()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -18,6 +19,10 @@ var (
 	held    = load{active: 1, held: 1}
 )
 
+// mostThrottled ends the reruns of a job that a rate limit never lets through, since
+// each of its attempts pauses the rest. A daily limit does not count.
+const mostThrottled = 10
+
 // A progress follows one job through the events of its calls, which may overlap.
 type progress struct {
 	gate    *gate
@@ -26,11 +31,20 @@ type progress struct {
 	mu        sync.Mutex
 	status    Status
 	load      load
-	round     int  // in which it was first sent
-	concluded bool // a call that outlives its job no longer counts
+	round     int       // in which it was first sent
+	concluded bool      // a call that outlives its job no longer counts
+	spent     []attempt // those that are in flight or may have run
+	throttled int       // attempts that met a rate limit
+	cancel    func()    // set once the job is to be withdrawn
 	// Of the call that settled last:
 	outcome observe.Outcome
 	err     error
+}
+
+// An attempt is one of a call's, by its number.
+type attempt struct {
+	call   uint64
+	number int
 }
 
 func begin(id string, g *gate, changed func(State, Status)) *progress {
@@ -56,6 +70,7 @@ func (p *progress) observe(e observe.Event) {
 	if p.concluded {
 		return
 	}
+	p.account(&e)
 	switch s := &p.status; e.Kind {
 	case observe.Queued:
 		if s.Attempts == 0 {
@@ -85,6 +100,28 @@ func (p *progress) observe(e observe.Event) {
 	}
 }
 
+// account keeps track of the attempts that the provider has not turned away at a limit.
+func (p *progress) account(e *observe.Event) {
+	latest := attempt{e.ID, e.Attempts}
+	if e.Kind == observe.Admitted {
+		p.spent = append(p.spent, latest)
+	}
+	if !overLimit(&e.Record) || !slices.Contains(p.spent, latest) {
+		return
+	}
+	p.spent = slices.DeleteFunc(p.spent, func(a attempt) bool { return a == latest })
+	if e.Failure == retry.Throttle.String() {
+		p.throttled++
+	}
+	p.cancelIfUnspent()
+}
+
+// overLimit reports whether a call's latest attempt met a limit before the model ran.
+func overLimit(r *observe.Record) bool {
+	limited := r.Failure == retry.Throttle.String() || r.Failure == retry.Exhausted.String()
+	return limited && r.Status != http.StatusOK && r.Usage == llmthrottle.Usage{}
+}
+
 // served reports whether a call that has settled got its answer, or as much of it as
 // the caller wanted.
 func served(e *observe.Event) bool {
@@ -103,27 +140,39 @@ func sharedFault(r *observe.Record) bool {
 	return true
 }
 
-// withdraw calls cancel unless the job has sent a call, which would be paid for anyway.
+// withdraw calls cancel as soon as the job has no call that would be paid for anyway.
 func (p *progress) withdraw(cancel func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.status.Attempts == 0 {
-		cancel()
+	p.cancel = cancel
+	p.cancelIfUnspent()
+}
+
+func (p *progress) cancelIfUnspent() {
+	if p.cancel != nil && len(p.spent) == 0 {
+		p.cancel()
 	}
 }
 
-// turnedAway reports whether the job was refused as busy before it had sent anything,
-// and when to come back.
+// turnedAway reports whether the job had no time to wait for the quota and nothing of
+// it has run, and when to come back.
 func (p *progress) turnedAway() (wait time.Duration, ok bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	refusal, ok := errors.AsType[*llmthrottle.Refusal](p.err)
-	if !ok || !errors.Is(refusal, llmthrottle.ErrBusy) || p.status.Attempts > 0 {
+	if len(p.spent) > 0 || p.throttled >= mostThrottled {
+		return 0, false
+	}
+	if refusal, ok := errors.AsType[*llmthrottle.Refusal](p.err); ok && errors.Is(refusal, llmthrottle.ErrBusy) {
+		wait = refusal.RetryAfter
+	} else if gaveUp, ok := errors.AsType[*llmthrottle.RetryError](p.err); ok && errors.Is(gaveUp, retry.ErrTime) {
+		wait = gaveUp.RetryAfter
+	} else {
 		return 0, false
 	}
 	p.err = nil
-	p.gate.queued(0, refusal.RetryAfter)
-	return max(refusal.RetryAfter, time.Second), true
+	p.gate.queued(0, wait)
+	p.enter(Waiting, held)
+	return max(wait, time.Second), true
 }
 
 // conclude returns the final status of a job whose work has returned err, and an

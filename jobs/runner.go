@@ -36,8 +36,8 @@ type Runner[In, Out any] struct {
 
 	// Work does one job, on a goroutine of its own. Its calls must go through a
 	// throttle with ctx, which is how the runner learns that the quota has room. If
-	// it fails because a timeout of its own left no time to queue, and it has sent
-	// nothing, it is run again later.
+	// it fails because a timeout of its own left no time to wait for the quota, and
+	// none of its calls has run, it is run again later.
 	Work func(ctx context.Context, job Job[In]) (Out, error)
 
 	// Finish stores a result and takes its job out of the source. Results come one
@@ -69,8 +69,8 @@ func (r *Runner[In, Out]) Totals() Totals {
 // Run runs jobs until the source has no more, and returns once all have ended.
 //
 // It stops early, and returns the reason, if Next or Finish fails or a job meets
-// [llmthrottle.ErrExhausted] or [llmthrottle.ErrClosed]. Jobs that have sent nothing
-// are then cancelled, and the rest run on. When ctx ends, all are cancelled.
+// [llmthrottle.ErrExhausted] or [llmthrottle.ErrClosed]. Jobs with no call that may
+// have run are then cancelled, and the rest run on. When ctx ends, all are cancelled.
 //
 // While calls keep failing or timing out and none succeeds, as in an outage or with a
 // wrong key, it pulls ever more slowly, down to two jobs a minute.

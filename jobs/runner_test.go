@@ -163,6 +163,20 @@ func TestStop(t *testing.T) {
 	}
 }
 
+func TestAStopDoesNotWaitOutADailyLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start, broken := time.Now(), errors.New("broken")
+		p := providertest.New(providertest.Config{
+			Kind: providertest.Gemini, Limits: providertest.Limits{RPD: 3}, Latency: providertest.Latency{Transit: time.Second},
+		})
+		r := runner{Next: count(10), Work: ask(throttle(t, "gemini", llmthrottle.Limits{RPM: 600}), p)}
+		r.Finish = func(result) error { return broken }
+		if err := r.Run(t.Context()); !errors.Is(err, broken) || time.Since(start) > time.Minute || p.Stats().Throttled == 0 {
+			t.Errorf("Run = %v after %v with %+v", err, time.Since(start), r.Totals())
+		}
+	})
+}
+
 func TestADeadlineOnlyCancels(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		th := throttle(t, "generic", llmthrottle.Limits{RPM: 5})
