@@ -13,8 +13,9 @@ const (
 	lookahead = 16
 	// Where that makes a long wait, fewer are kept: their leases are running.
 	longWait, leastLookahead = 2 * time.Second, 2
-	// Where jobs are slow to make their first call, more are.
-	slowPreparation = time.Millisecond
+	// Where jobs are slow to make their first call, more are: one more for each
+	// growthStep of time. A burst of admissions says nothing of the rate that will last.
+	slowPreparation, growthStep = time.Millisecond, 10 * time.Millisecond
 	// Pulls are spaced out while the provider fails, twice as far for each failure.
 	shortestGap, longestGap = 50 * time.Millisecond, 30 * time.Second
 	// Jobs are numbered off in rounds as they are sent. If a whole round fails, the fault
@@ -34,6 +35,7 @@ type gate struct {
 	mu sync.Mutex
 	load
 	window   int         // bounds the jobs that are held
+	grown    time.Time   // up to when the window has had its growth
 	sent     int         // jobs that have made a call
 	proven   bool        // a call has been served
 	failures map[int]int // by round, since a call was last served
@@ -43,8 +45,9 @@ type gate struct {
 
 // A load counts jobs.
 type load struct {
-	active int
-	held   int // those that are Waiting, or are done but for Finish
+	active    int
+	held      int // those that are Waiting, or are done but for Finish
+	preparing int // those of the held that have yet to make a call
 }
 
 func newGate(c clock.Clock, maxActive int) *gate {
@@ -114,6 +117,7 @@ func (g *gate) move(from, to load) {
 	g.update(func() {
 		g.active += to.active - from.active
 		g.held += to.held - from.held
+		g.preparing += to.preparing - from.preparing
 	})
 }
 
@@ -131,11 +135,25 @@ func (g *gate) admitted(prepared, waited time.Duration) (round int) {
 	g.update(func() {
 		round = g.sent / roundSize
 		g.sent++
-		if g.window < lookahead && waited < longWait/2 || g.window < g.maxActive && prepared >= slowPreparation && waited < prepared/4 {
+		if g.window < lookahead && waited < longWait/2 {
 			g.window++
+		} else if prepared >= slowPreparation && waited < prepared/4 {
+			g.grow(prepared)
 		}
 	})
 	return round
+}
+
+// grow widens a window that is mostly taken up by jobs which take so long to prepare.
+func (g *gate) grow(prepared time.Duration) {
+	now := g.clock.Now()
+	if since := now.Add(-prepared); g.grown.Before(since) {
+		g.grown = since
+	}
+	if 2*g.preparing > g.window && g.grown.Before(now) {
+		g.window++
+		g.grown = g.grown.Add(growthStep)
+	}
 }
 
 // failed notes a call that was sent in vain, and whether the next would surely fare no

@@ -36,6 +36,7 @@ func TestFillsTheQuota(t *testing.T) {
 		{name: "limits from headers", rpm: 600, latency: 5 * time.Second, calls: 1, learned: true},
 		{name: "a window, of which batch gets 80%", rpm: 600, latency: 5 * time.Second, calls: 1, kind: providertest.Gemini},
 		{name: "slow preparation", rpm: 600, latency: time.Second, prepare: 10 * time.Second, calls: 1},
+		{name: "slow preparation for a large quota", rpm: 1800, latency: time.Second, prepare: 10 * time.Second, calls: 1},
 		{name: "three calls a job", rpm: 600, latency: 5 * time.Second, calls: 3},
 		{name: "a timeout shorter than the queue", rpm: 20, latency: time.Second, timeout: 10 * time.Second, calls: 1},
 	} {
@@ -83,6 +84,45 @@ func TestFillsTheQuota(t *testing.T) {
 				}
 				if preparing := c.prepare.Minutes() * float64(c.rpm); c.calls == 1 && float64(totals.Waiting) > 3*preparing+16 {
 					t.Errorf("%d jobs wait, which is more than the quota needs", totals.Waiting)
+				}
+			})
+		})
+	}
+}
+
+func TestFewJobsAreHeld(t *testing.T) {
+	for _, c := range []struct {
+		name                  string
+		prepare, next, finish time.Duration
+		most                  int64
+	}{
+		{name: "a burst", prepare: 2 * time.Millisecond, most: 120},
+		{name: "a burst of jobs that are slower to prepare", prepare: 100 * time.Millisecond, most: 700},
+		{name: "a source that trickles at first", prepare: 2 * time.Millisecond, next: time.Second, most: 120},
+		{name: "a slow Finish", prepare: 2 * time.Millisecond, finish: 100 * time.Millisecond, most: 120},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				call, next, start := do(throttle(t, "generic", llmthrottle.Limits{RPD: 5000}), echo), count(1e6), time.Now()
+				var r runner
+				var peak int64
+				r.Next = func(ctx context.Context) (job, error) {
+					if time.Since(start) < 30*time.Minute {
+						time.Sleep(c.next)
+					}
+					peak = max(peak, active(r.Totals()))
+					return next(ctx)
+				}
+				r.Work = func(ctx context.Context, j job) (int, error) {
+					time.Sleep(c.prepare)
+					return call(ctx, j)
+				}
+				r.Finish = func(result) error { time.Sleep(c.finish); return nil }
+				ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+				defer cancel()
+				err := r.Run(ctx)
+				if t.Logf("at most %d jobs at once; Run = %v with %+v", peak, err, r.Totals()); peak > c.most || r.Totals().Done < 4000 {
+					t.Errorf("want the quota spent, with at most %d at once", c.most)
 				}
 			})
 		})

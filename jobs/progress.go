@@ -15,8 +15,9 @@ import (
 
 // What a job adds to the load on its gate.
 var (
-	running = load{active: 1}
-	held    = load{active: 1, held: 1}
+	preparing = load{active: 1, held: 1, preparing: 1}
+	running   = load{active: 1}
+	held      = load{active: 1, held: 1}
 )
 
 // mostThrottled ends the reruns of a job that a rate limit never lets through, since
@@ -49,7 +50,7 @@ type attempt struct {
 
 func begin(id string, g *gate, changed func(State, Status)) *progress {
 	p := &progress{gate: g, changed: changed, status: Status{ID: id, Pulled: g.clock.Now()}}
-	p.enter(Waiting, held)
+	p.enter(Waiting, preparing)
 	return p
 }
 
