@@ -9,7 +9,11 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"regexp"
+	"slices"
 	"strings"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/llmthrottle/llmthrottle"
 	"github.com/llmthrottle/llmthrottle/jobs"
@@ -60,7 +64,7 @@ func (a *api) post(ctx context.Context, r request) (*response, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case resp.StatusCode == http.StatusUnauthorized:
+	case wrongKey(resp.StatusCode, body):
 		return nil, errKey
 	case !final(resp):
 		return nil, fmt.Errorf("the provider answered %s", resp.Status)
@@ -68,6 +72,18 @@ func (a *api) post(ctx context.Context, r request) (*response, error) {
 		return nil, fmt.Errorf("the answer, %s, is not JSON", resp.Status)
 	}
 	return &response{resp.StatusCode, resp.Header.Get("X-Request-Id"), body}, nil
+}
+
+// Only the opening words of a message count, since the rest may quote the request.
+var aboutTheKey = regexp.MustCompile(`(?i)^(\w+ ){0,4}API key\b`)
+
+// wrongKey reports whether an answer rejects the key, as Gemini does with a 400.
+func wrongKey(status int, body []byte) bool {
+	if status != http.StatusBadRequest {
+		return status == http.StatusUnauthorized
+	}
+	messages := gjson.GetManyBytes(body, "error.message", "0.error.message", "error")
+	return slices.ContainsFunc(messages, func(m gjson.Result) bool { return aboutTheKey.MatchString(m.Str) })
 }
 
 // final reports whether the request would get the same kind of answer another time.

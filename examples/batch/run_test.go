@@ -146,6 +146,7 @@ in:13: the lines end with CR alone: save the file with LF or CRLF
 // A failure is a result only if another run could not cure it.
 func TestFailures(t *testing.T) {
 	down := providertest.Fault{Cause: providertest.ServerError}
+	rejected := func(body string) []providertest.Fault { return []providertest.Fault{{Status: 400, Body: body}} }
 	for _, c := range []struct {
 		name, field string
 		faults      []providertest.Fault
@@ -161,6 +162,10 @@ func TestFailures(t *testing.T) {
 		{name: "a proxy's page", faults: []providertest.Fault{{Status: 404, Body: "<html>"}}},
 		{name: "no credit", faults: []providertest.Fault{{Cause: providertest.OutOfCredit}}, err: llmthrottle.ErrExhausted},
 		{name: "wrong key", faults: []providertest.Fault{{Status: 401}}, err: errKey},
+		{name: "wrong key on Gemini", faults: rejected(`[{"error":{"message":"API key not valid. Please pass a valid API key."}}]`), err: errKey},
+		{name: "expired key", faults: rejected(`{"error":{"message":"API key expired. Please renew the API key."}}`), err: errKey},
+		{name: "wrong key in a bare message", faults: rejected(`{"error":"Incorrect API key provided: du***my."}`), err: errKey},
+		{name: "bad request that speaks of a key", faults: rejected(`{"error":{"message":"Invalid value: 'API key not valid'"}}`), result: "400"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
