@@ -38,6 +38,8 @@ func newAPI(client *http.Client, base, key string) (*api, error) {
 
 // send returns the result of a request, or an error if another run might do better.
 func (a *api) send(ctx context.Context, job jobs.Job[request]) (result, error) {
+	ctx, release := whileWaiting(ctx)
+	defer release()
 	resp, err := a.post(ctx, job.Input)
 	switch {
 	case errors.Is(err, llmthrottle.ErrTooLarge):

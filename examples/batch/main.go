@@ -11,15 +11,11 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"flag"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
 	"github.com/llmthrottle/llmthrottle"
@@ -69,17 +65,5 @@ func start(config, url string, simulate bool, in, out string) (err error) {
 	if err != nil {
 		return err
 	}
-	defer onInterrupt(t)()
-	return run(context.Background(), api, in, out, os.Stderr)
-}
-
-// onInterrupt closes the throttle at the first signal. That ends the calls that wait,
-// and lets those that were sent finish.
-func onInterrupt(t io.Closer) (stop func() bool) {
-	ctx, restore := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	return context.AfterFunc(ctx, func() {
-		restore()
-		t.Close()
-		fmt.Fprintln(os.Stderr, "\nWaiting for the calls in flight. Interrupt again to give them up.")
-	})
+	return run(untilInterrupt(), api, in, out, os.Stderr)
 }

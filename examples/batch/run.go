@@ -12,7 +12,6 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
-	"github.com/llmthrottle/llmthrottle"
 	"github.com/llmthrottle/llmthrottle/jobs"
 )
 
@@ -22,7 +21,8 @@ type tally struct {
 	succeeded, failed     int // the part of pending that now has a result
 }
 
-// run sends each request of the file in that has no result in the file out.
+// run sends each request of the file in that has no result in the file out. When ctx
+// ends it sends no more, and waits for the calls in flight.
 func run(ctx context.Context, api *api, in, out string, log io.Writer) (err error) {
 	file, err := os.Open(in)
 	if err != nil {
@@ -88,8 +88,8 @@ func run(ctx context.Context, api *api, in, out string, log io.Writer) (err erro
 			return nil
 		},
 	}
-	if err = runner.Run(ctx); errors.Is(err, llmthrottle.ErrClosed) {
-		err = errors.New("interrupted")
+	if err = runner.Run(ctx); errors.Is(err, context.Cause(ctx)) {
+		err = nil // the report tells whether an interrupt has left anything
 	}
 	_ = bar.Clear()
 	return errors.Join(err, n.report(log))

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,13 +10,16 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/llmthrottle/llmthrottle"
+	"github.com/llmthrottle/llmthrottle/clock"
 	"github.com/llmthrottle/llmthrottle/providers/providertest"
 )
 
@@ -53,16 +57,18 @@ func (r *rig) read(name string) string {
 	return string(text)
 }
 
-func (r *rig) run() (log string, err error) {
+func (r *rig) run() (log string, err error) { return r.runUntil(r.Context(), r.provider) }
+
+func (r *rig) runUntil(ctx context.Context, provider http.RoundTripper) (log string, err error) {
 	t, err := llmthrottle.New(llmthrottle.Config{Quotas: []llmthrottle.Quota{
 		{Provider: "openai", Model: "m", Limits: llmthrottle.Limits{TPM: 100_000}, Accounting: "default"},
 	}})
 	r.check(err)
 	defer t.Close()
-	api, err := newAPI(&http.Client{Transport: t.Transport(r.provider)}, "https://api.openai.com/v1/", "dummy")
+	api, err := newAPI(&http.Client{Transport: t.Transport(provider)}, "https://api.openai.com/v1/", "dummy")
 	r.check(err)
 	var b strings.Builder
-	err = run(r.Context(), api, r.in, r.out, &b)
+	err = run(ctx, api, r.in, r.out, &b)
 	return strings.ReplaceAll(b.String(), r.in, "in"), err
 }
 
@@ -177,6 +183,41 @@ func TestFailures(t *testing.T) {
 				}
 				if _, err = r.run(); err != nil || c.result == "" && r.results()["a"] != "200" {
 					t.Errorf("the next run = %v, with results %v", err, r.results())
+				}
+			})
+		})
+	}
+}
+
+// A slowProvider answers any request in a second, and counts them.
+type slowProvider struct{ sent atomic.Int64 }
+
+func (p *slowProvider) RoundTrip(req *http.Request) (*http.Response, error) {
+	p.sent.Add(1)
+	if err := clock.Sleep(req.Context(), clock.System{}, time.Second); err != nil {
+		return nil, err
+	}
+	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader("{}"))}, nil
+}
+
+func TestAnInterruptWaitsOnlyForTheCallsInFlight(t *testing.T) {
+	const throttled, passedThrough = "/v1/chat/completions", "/v1/videos"
+	all, _ := numbered(500)
+	all = strings.ReplaceAll(all, `"user":`, `"max_tokens":5000,"user":`) // so that some have to wait
+	for name, requests := range map[string]string{
+		"throttled":      all,
+		"passed through": strings.ReplaceAll(all, throttled, passedThrough),
+		"both":           strings.Replace(all, throttled, passedThrough, 20),
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				r, start := newRig(t, requests), time.Now()
+				ctx, cancel := context.WithTimeout(t.Context(), 1500*time.Millisecond)
+				defer cancel()
+				var p slowProvider
+				log, err := r.runUntil(ctx, &p)
+				if sent := int(p.sent.Load()); err == nil || time.Since(start) > 2500*time.Millisecond || sent == 0 || sent != len(r.results()) {
+					t.Errorf("run = %v after %v, having sent %d\n%s", err, time.Since(start), sent, log)
 				}
 			})
 		})
