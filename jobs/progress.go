@@ -1,7 +1,6 @@
 package jobs
 
 import (
-	"context"
 	"errors"
 	"net/http"
 	"slices"
@@ -37,6 +36,7 @@ type progress struct {
 	spent     []attempt // those that are in flight or may have run
 	throttled int       // attempts that met a rate limit
 	cancel    func()    // set once the job is to be withdrawn
+	reading   bool      // an answer has begun, and has neither ended nor failed
 	// Of the call that settled last:
 	outcome observe.Outcome
 	err     error
@@ -90,14 +90,25 @@ func (p *progress) observe(e observe.Event) {
 		if s.Accepted.IsZero() {
 			s.Accepted = e.Time
 		}
+		p.reading = true
 		p.enter(Accepted, running)
 	case observe.Settled:
 		p.outcome, p.err = e.Outcome, e.Err
-		if served(&e) {
-			p.gate.served()
-		} else if e.Attempts > 0 {
-			p.gate.failed(p.round, sharedFault(&e.Record))
+		if p.reading && e.Outcome == observe.OutcomeCancelled {
+			return // conclude will judge it
 		}
+		if p.reading = false; e.Attempts > 0 {
+			p.judge(e.Outcome == observe.OutcomeSucceeded, sharedFault(&e.Record))
+		}
+	}
+}
+
+// judge tells the gate how a call that was sent has fared.
+func (p *progress) judge(served, shared bool) {
+	if served {
+		p.gate.served()
+	} else {
+		p.gate.failed(p.round, shared)
 	}
 }
 
@@ -121,15 +132,6 @@ func (p *progress) account(e *observe.Event) {
 func overLimit(r *observe.Record) bool {
 	limited := r.Failure == retry.Throttle.String() || r.Failure == retry.Exhausted.String()
 	return limited && r.Status != http.StatusOK && r.Usage == llmthrottle.Usage{}
-}
-
-// served reports whether a call that has settled got its answer, or as much of it as
-// the caller wanted.
-func served(e *observe.Event) bool {
-	if e.Outcome == observe.OutcomeCancelled {
-		return e.Status == http.StatusOK && e.Failure == "" && !errors.Is(e.Err, context.DeadlineExceeded)
-	}
-	return e.Outcome == observe.OutcomeSucceeded
 }
 
 // sharedFault reports whether a call failed for a reason that cannot be its own.
@@ -182,6 +184,9 @@ func (p *progress) conclude(err error, cancelled bool) (s Status, fatal error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.concluded = true
+	if p.reading { // only the work knows whether it left the answer by choice
+		p.judge(err == nil, false)
+	}
 	p.enter(p.status.State, held)
 	s = p.status
 	s.Ended = p.gate.clock.Now()
