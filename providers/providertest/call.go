@@ -93,6 +93,7 @@ type request struct {
 	toolBytes int // part of PromptBytes
 	media     int // images and other attachments
 	items     int // texts to embed
+	bestOf    int
 }
 
 func (p *Provider) newFlight(r request) *flight {

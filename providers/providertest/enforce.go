@@ -71,10 +71,12 @@ func (f *flight) tokenizeLocked() {
 		f.wanted = min(f.wanted, max(0, f.fault.AfterTokens))
 	}
 	f.bill = bill{
+		model:    f.Model,
 		estimate: float64((f.PromptBytes-f.toolBytes)/4 + f.messages + 1 + f.media*tokensPerImage),
 		fresh:    float64(f.prompt.Input + f.prompt.CacheWrite),
 		cached:   float64(f.prompt.CacheRead),
 		cap:      float64(f.MaxOutput),
+		bestOf:   float64(max(1, f.bestOf)),
 		weight:   cfg.OutputWeight,
 	}
 }
@@ -143,13 +145,13 @@ func (f *flight) poolsLocked() []*pool {
 
 func (f *flight) refuseLocked(r refusal) {
 	p := f.p
+	f.failLocked(r)
 	for _, pl := range p.pools {
-		if p.vendor.refusalsCount && pl.dim.countsRequests() {
+		if spends := p.vendor.refusalSpends; spends != nil && pl.dim.countsRequests() && spends(f.response.Status, pl.dim) {
 			pl.take(min(1, max(0, pl.capacity()-pl.used())))
 		}
 		f.readings[pl.dim] = pl.read(p.now)
 	}
-	f.failLocked(r)
 	f.post(doneNews)
 }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -42,11 +43,59 @@ func TestWhatACallCosts(t *testing.T) {
 		{Config{Kind: DeepSeek}, "rpm", 1},
 	} {
 		c.cfg.Limits = Limits{RPM: 600, TPM: 1e7, TPD: 1e9, InputTPM: 1e7, OutputTPM: 1e7}
-		r := newRig(t, c.cfg)
-		r.expect(200, call)
-		before := r.Stats().Limits[c.limit].Spent
-		r.expect(200, call)
-		equal(t, fmt.Sprintf("%s, charge %d: %s spent", c.cfg.Kind, c.cfg.Charge, c.limit), r.Stats().Limits[c.limit].Spent-before, c.want)
+		equal(t, fmt.Sprintf("%s, charge %d: %s spent", c.cfg.Kind, c.cfg.Charge, c.limit), newRig(t, c.cfg).costAgain(call, c.limit), c.want)
+	}
+}
+
+func TestWhatACallCostsOnSomeModels(t *testing.T) {
+	// Each prompt has 10,000 tokens cached by an earlier call, and each reply is 1,000.
+	for _, c := range []struct {
+		kind   Kind
+		model  string
+		prompt int
+		limit  string
+		want   float64
+	}{
+		{Anthropic, "claude-3-5-haiku-20241022", 30_000, "input_tpm", 30_000},
+		{Anthropic, "claude-3-5-haiku-20241022", 30_000, "tpm", 31_000},
+		{Anthropic, "claude-haiku-4-5", 30_000, "input_tpm", 20_000},
+		{VertexProvisioned, "gemini-2.5-pro", 200_000, "tpm", 199_000},
+		{VertexProvisioned, "gemini-2.5-pro", 300_000, "tpm", 594_000},
+		{VertexProvisioned, "gemini-2.5-flash", 300_000, "tpm", 299_000},
+	} {
+		r := newRig(t, Config{Kind: c.kind, Limits: Limits{TPM: 1e7, InputTPM: 1e7}})
+		call := Call{Model: c.model, PromptBytes: 4 * c.prompt, PrefixBytes: 40_000, Output: 1000}
+		equal(t, fmt.Sprintf("%s, prompt of %d: %s spent", c.model, c.prompt, c.limit), r.costAgain(call, c.limit), c.want)
+	}
+}
+
+func TestAzureChargesTheCapOfEachCandidate(t *testing.T) {
+	r := newRig(t, Config{Kind: Azure, Limits: Limits{TPM: 100_000}})
+	body := strings.NewReader(`{"prompt":"hi","max_tokens":1000,"best_of":5}`)
+	r.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/openai/deployments/d/completions", body))
+	equal(t, "spent", r.Stats().Limits["tpm"].Spent, 5002)
+}
+
+func TestWhichRefusalsSpendARequest(t *testing.T) {
+	perMinute, perDay := Limits{RPM: 1}, Limits{RPD: 1}
+	for _, c := range []struct {
+		kind   Kind
+		limits Limits
+		status int
+		spends bool
+	}{
+		{OpenAI, perMinute, 429, true},
+		{OpenAI, perDay, 429, false},
+		{Azure, perMinute, 429, true},
+		{Gemini, perMinute, 400, true},
+		{Gemini, perDay, 500, true},
+		{Gemini, perMinute, 429, false},
+		{Anthropic, perMinute, 429, false},
+	} {
+		r := newRig(t, Config{Kind: c.kind, Limits: c.limits})
+		r.Inject(Fault{Status: c.status})
+		r.expect(c.status, Call{})
+		equal(t, fmt.Sprintf("%+v: the next call is refused", c), r.burst(1, Call{}) == 0, c.spends)
 	}
 }
 

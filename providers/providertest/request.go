@@ -116,6 +116,7 @@ func (p *Provider) read(req *http.Request, body []byte) (request, *aside) {
 			r.MaxOutput = cmp.Or(r.MaxOutput, int(doc.Get(field).Int()))
 		}
 		r.Stream = !route.format.embeds && (route.stream || doc.Get("stream").Bool() || req.Header.Get("X-Dashscope-Sse") == "enable")
+		r.bestOf = int(doc.Get("best_of").Int())
 		r.IncludeUsage = doc.Get("stream_options.include_usage").Bool()
 		var err error
 		if r.Output, err = strconv.Atoi(cmp.Or(req.Header.Get(OutputHeader), "0")); err != nil || r.Output < 0 {

@@ -46,6 +46,15 @@ func (r rig) expect(status int, c Call) *exchange {
 	return e
 }
 
+// costAgain sends c twice and returns what the second call spent of a limit.
+func (r rig) costAgain(c Call, limit string) float64 {
+	r.t.Helper()
+	r.expect(200, c)
+	before := r.Stats().Limits[limit].Spent
+	r.expect(200, c)
+	return r.Stats().Limits[limit].Spent - before
+}
+
 // burst sends c n times and returns how many were not refused at once.
 func (r rig) burst(n int, c Call) (admitted int) {
 	for range n {

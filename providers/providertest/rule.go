@@ -2,15 +2,19 @@ package providertest
 
 import (
 	"cmp"
+	"slices"
+	"strings"
 	"time"
 )
 
 // A bill is all that a provider may count about a call, in tokens.
 type bill struct {
+	model    string
 	estimate float64 // of the whole prompt, from its characters
 	fresh    float64 // input that the cache did not serve, cache writes included
 	cached   float64
 	cap      float64 // 0 if the request names none
+	bestOf   float64 // how many replies the request has generated, to choose from
 	output   float64 // so far
 	weight   float64 // of one output token
 }
@@ -34,6 +38,33 @@ func output(b bill) float64          { return b.output }
 func total(b bill) float64           { return input(b) + b.output*b.weight }
 func freshTotal(b bill) float64      { return b.fresh + b.output*b.weight }
 func freshAndMaximum(b bill) float64 { return b.fresh + cmp.Or(b.cap, modelMaximum) }
+
+// isFor reports whether the bill's model has one of the names in its own.
+func (b bill) isFor(names ...string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return strings.Contains(b.model, name) })
+}
+
+// anthropicPrice is p, except that Haiku 3.5 pays for cache reads too.
+func anthropicPrice(p price) price {
+	return func(b bill) float64 {
+		if b.cached > 0 && b.isFor("3-5-haiku", "haiku-3-5") {
+			b.fresh, b.cached = input(b), 0
+		}
+		return p(b)
+	}
+}
+
+// provisionedPrice is p plus a tenth of the cache reads, at the higher weights that
+// some of Vertex's models have for a long prompt.
+func provisionedPrice(p price) price {
+	const long = 200_000
+	return func(b bill) float64 {
+		if input(b) > long && b.isFor("gemini-2.5-pro", "gemini-3.1-pro", "claude-sonnet-4-5") {
+			b.fresh, b.cached, b.weight = 2*b.fresh, 2*b.cached, 1.5*b.weight
+		}
+		return p(b) + b.cached/10
+	}
+}
 
 // A stage is a point in a call's life at the provider.
 type stage int

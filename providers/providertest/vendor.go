@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"math"
+	"net/http"
 	"slices"
 	"time"
 	_ "time/tzdata" // Gemini's day ends at midnight Pacific on any machine
@@ -44,12 +45,15 @@ type vendor struct {
 	format *format // of that API
 	model  string  // for a call that names none
 
-	rules         [dimensions]rule
-	weight        float64 // of an output token; 0 means 1
-	queue         int     // how many calls may wait for a slot
-	refusalsCount bool    // a refused call still spends a request
-	cutsShort     bool    // generation stops when the output limit is spent
-	usageUnasked  bool    // chat streams report usage without include_usage
+	rules        [dimensions]rule
+	weight       float64 // of an output token; 0 means 1
+	queue        int     // how many calls may wait for a slot
+	cutsShort    bool    // generation stops when the output limit is spent
+	usageUnasked bool    // chat streams report usage without include_usage
+
+	// refusalSpends reports whether a call that is turned away with a status still
+	// spends a request of d. If it is nil, none does.
+	refusalSpends func(status int, d dimension) bool
 
 	headers headerStyle // nil: none
 	errors  *errorStyle
@@ -63,16 +67,16 @@ var vendors = map[Kind]*vendor{
 	OpenAI: {
 		url: "https://api.openai.com/v1/chat/completions", format: chat, model: "gpt-4.1",
 		rules:         [dimensions]rule{tpm: {accounting: charges[ChargePrompt]}},
-		refusalsCount: true,
+		refusalSpends: func(_ int, d dimension) bool { return d != rpd },
 		headers:       openAIHeaders, errors: openAIErrors,
 	},
 	Anthropic: {
 		url: "https://api.anthropic.com/v1/messages", format: messages, model: "claude-sonnet-5",
 		rules: [dimensions]rule{
-			tpm: {gate: fitsOrFull, accounting: settled(freshInput, freshTotal)},
+			tpm: {gate: fitsOrFull, accounting: settled(anthropicPrice(freshInput), anthropicPrice(freshTotal))},
 			inputTPM: {gate: fitsOrFull, accounting: accounting{
-				hold:  func(b bill) float64 { return b.estimate * b.fresh / max(1, input(b)) },
-				final: freshInput, settles: firstToken,
+				hold:  anthropicPrice(func(b bill) float64 { return b.estimate * b.fresh / max(1, input(b)) }),
+				final: anthropicPrice(freshInput), settles: firstToken,
 			}},
 		},
 		headers: anthropicHeaders, errors: anthropicErrors,
@@ -82,9 +86,9 @@ var vendors = map[Kind]*vendor{
 		rules: [dimensions]rule{
 			rpm:      {shape: FixedWindow},
 			rpmSlice: {span: 10 * time.Second},
-			tpm:      {shape: FixedWindow, accounting: charges[ChargeSum]},
+			tpm:      {shape: FixedWindow, accounting: accounting{hold: func(b bill) float64 { return b.estimate + b.cap*b.bestOf }}},
 		},
-		refusalsCount: true,
+		refusalSpends: func(int, dimension) bool { return true },
 		headers:       azureHeaders, errors: azureErrors,
 	},
 	AzurePTU: {
@@ -115,6 +119,9 @@ var vendors = map[Kind]*vendor{
 			tpd:      {shape: ClockWindow, zone: pacific},
 			inputTPM: {shape: ClockWindow},
 		},
+		refusalSpends: func(status int, _ dimension) bool {
+			return status == http.StatusBadRequest || status == http.StatusInternalServerError
+		},
 		errors: geminiErrors,
 	},
 	Vertex: {
@@ -128,10 +135,8 @@ var vendors = map[Kind]*vendor{
 	VertexProvisioned: {
 		url: vertexModels + "google/models/$model:$verb", format: generateContent, model: "gemini-2.5-pro",
 		rules: [dimensions]rule{tpm: {shape: ClockWindow, span: 30 * time.Second, accounting: settled(
-			func(b bill) float64 {
-				return b.fresh + b.cached/10 + min(cmp.Or(b.cap, assumedOutput), assumedOutput)*b.weight
-			},
-			func(b bill) float64 { return freshTotal(b) + b.cached/10 })}},
+			provisionedPrice(func(b bill) float64 { return b.fresh + min(cmp.Or(b.cap, assumedOutput), assumedOutput)*b.weight }),
+			provisionedPrice(freshTotal))}},
 		weight: 8,
 		errors: vertexErrors("Too many requests. Exceeded the Provisioned Throughput."),
 	},
