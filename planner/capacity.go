@@ -26,7 +26,7 @@ func (p *Plan) report(e *providers.Entry, offers []offer, flows []*flow) QuotaRe
 		}
 	}
 	q.Needs = p.needs(offers, flows, q.Flows)
-	q.Problems, q.Warnings = q.problems(flows), q.warnings(e, flows, pools, offers)
+	q.Problems, q.Warnings = p.problems(&q, flows), q.warnings(e, flows, pools, offers)
 	q.Fits = len(q.Problems) == 0
 	return q
 }

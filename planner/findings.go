@@ -16,7 +16,7 @@ type notes []string
 func (n *notes) add(format string, args ...any) { *n = append(*n, fmt.Sprintf(format, args...)) }
 
 // problems says why q does not fit, if it does not.
-func (q *QuotaReport) problems(flows []*flow) (n notes) {
+func (p *Plan) problems(q *QuotaReport, flows []*flow) (n notes) {
 	if over(q.Utilisation, 1) {
 		n.add("demand is %.1f%% of what %s allows", 100*q.Utilisation, label(q.BindingScope, q.Binding))
 	}
@@ -30,9 +30,14 @@ func (q *QuotaReport) problems(flows []*flow) (n notes) {
 		}
 		if b := q.Flows[i].Burst; b != nil {
 			f.judgeWait(&n, "burst", b.Last)
+			if room, setting := p.queueRoom(f); b.Calls-b.AtOnce > room {
+				n.add("%s: %.0f calls of the burst have to wait, but %s has room for %.0f and the rest are refused", f.name, b.Calls-b.AtOnce, setting, room)
+			}
 		}
 		if b := q.Flows[i].Backlog; b != nil {
-			f.judgeWait(&n, "backlog", b.Drain)
+			if b.Drain == Never || b.Last != Never {
+				f.judgeWait(&n, "backlog", b.Last)
+			}
 			if b.Drain != Never && b.DrainWithArrivals == Never && !over(q.Utilisation, 1) {
 				n.add("%s: other traffic leaves no room to drain the backlog", f.name)
 			}
@@ -46,8 +51,11 @@ func (f *flow) judgeWait(n *notes, of string, wait Seconds) {
 	switch budget := Seconds(f.class.MaxWait.Seconds()); {
 	case wait == Never:
 		n.add("%s: the %s uses up a daily limit, and %s calls do not wait for that to reset", f.name, of, f.class.Class)
-	case budget > 0 && over(float64(wait), float64(budget)):
+	case budget == 0 || !over(float64(wait), float64(budget)):
+	case f.class.MaxWait == f.WaitBudget:
 		n.add("%s: the last call of the %s waits %v, beyond the budget of %v", f.name, of, wait, budget)
+	default:
+		n.add("%s: the last call of the %s waits %v, but %s calls give up after %v", f.name, of, wait, f.class.Class, budget)
 	}
 }
 

@@ -37,7 +37,10 @@ type flow struct {
 func (p *Plan) newFlow(i int) (flow, error) {
 	w := &p.Workloads[i]
 	class, err := p.class(cmp.Or(w.Class, queue.Standard))
-	class.Budget, class.MaxWait = cmp.Or(class.Budget, 1), cmp.Or(w.WaitBudget, class.MaxWait)
+	class.Budget = cmp.Or(class.Budget, 1)
+	if w.WaitBudget > 0 {
+		class.MaxWait = min(w.WaitBudget, cmp.Or(class.MaxWait, w.WaitBudget))
+	}
 	f := flow{
 		Workload: w, name: cmp.Or(w.Name, "workload "+strconv.Itoa(i+1)), class: class,
 		retries: cmp.Or(w.RetryMultiplier, 1), peak: cmp.Or(w.PeakFactor, p.PeakFactor, 1),

@@ -1,6 +1,7 @@
 package planner_test
 
 import (
+	"fmt"
 	"math"
 	"testing"
 	"time"
@@ -93,6 +94,26 @@ func TestArithmeticAgreesWithTheLimiter(t *testing.T) {
 					agree("the rate", q.SustainableRPM, float64(last-1000)/(starts[last]-starts[1000])*60)
 				}
 			})
+		}
+	}
+}
+
+func TestDefaultQueueBoundsAreTheLimiters(t *testing.T) {
+	for _, tokens := range []int64{100, 100_000} {
+		l, _ := limiter.New(limiter.Config{Clock: new(clock.Fake)})
+		if err := l.Set("m", limiter.Quota{Limits: []limiter.Limit{{Name: "concurrency", Unit: limiter.InFlight, Amount: 1}}}); err != nil {
+			t.Fatal(err)
+		}
+		refusedAt := 0
+		for full := false; !full; refusedAt++ {
+			l.Submit(limiter.Request{Key: "m", Bytes: 4 * tokens}, func(_ limiter.Reservation, err error) { full = err != nil })
+		}
+		l.Close()
+		for burst, want := range map[int]bool{refusedAt - 1: true, refusedAt: false} {
+			workload := fmt.Sprintf("burst: %d, input_tokens: %d, service_time: 1s", burst, tokens)
+			if q := judge(t, "provider: generic, limits: {concurrency: 1}", workload); q.Fits != want {
+				t.Errorf("%s: fits is %v: %q", workload, q.Fits, q.Problems)
+			}
 		}
 	}
 }

@@ -26,6 +26,9 @@ type Plan struct {
 
 	Providers []providers.Provider `yaml:"-"` // besides the built-in ones
 	Classes   []queue.Policy       `yaml:"-"` // add to [queue.Policies], or replace them by name
+	// MaxWaiters and MaxBytes bound each queue, as they do in a limiter.
+	MaxWaiters int   `yaml:"-"`
+	MaxBytes   int64 `yaml:"-"`
 }
 
 // A Workload is one kind of traffic. It arrives as calls, as tasks or as journeys,
@@ -62,10 +65,11 @@ type Workload struct {
 
 	// Burst is how many calls, tasks or journeys arrive at once on idle limits.
 	Burst float64
-	// Backlog is how many of them are waiting on limits that are used up.
+	// Backlog is how many of them are waiting on limits that are used up. They may
+	// wait outside the limiter's queue, as the items of a job do.
 	Backlog float64
-	// WaitBudget is the longest that a call should spend in the queue. If zero,
-	// that of its Class.
+	// WaitBudget is the longest that a call should spend in the queue. If it is
+	// zero, or its Class waits less, that of its Class.
 	WaitBudget time.Duration
 }
 

@@ -30,6 +30,7 @@ type pool struct {
 	// is budget.
 	budgeted, budget float64
 	least            float64 // the smallest pool that admits every call
+	ranks            []rank  // its demand, by the order in which it is served
 }
 
 // newPool plans on l at its safety factor, or at target if that is lower.
@@ -110,6 +111,7 @@ type draw struct {
 	charge float64 // in the end
 	cost   float64 // the load of one attempt a minute
 	own    float64 // the flow's part of the pool's load
+	queued float64 // the flow's whole backlog, with retries
 	least  float64 // the smallest pool that admits the flow's largest call
 }
 
@@ -143,6 +145,8 @@ func (p *pool) join(f *flow, l *limiter.Limit) draw {
 		d.own = f.attempts() * f.duty() * d.cost
 	}
 	p.load, p.least = p.load+d.own, max(p.least, d.least)
+	d.queued = f.backlogCalls() * f.retries * d.cost
+	p.enrol(rank{f.class.Order, d.own, d.queued})
 	if f.class.Budget < 1 && d.own > 0 {
 		p.budgeted, p.budget = p.budgeted+d.own, min(p.budget, f.class.Budget)
 	}

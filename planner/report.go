@@ -102,7 +102,8 @@ type Flow struct {
 type Burst struct {
 	AtOnce float64 `json:"at_once"` // how many pass with no wait
 	Limit  string  `json:"limit"`   // what stops the next
-	// Last is when the last of the workload's burst of Calls is submitted.
+	// Last is when the last of the workload's burst of Calls is submitted, after
+	// the retries of those before it.
 	Calls float64 `json:"calls,omitempty"`
 	Last  Seconds `json:"last_submitted_seconds"`
 }
@@ -110,12 +111,14 @@ type Burst struct {
 // A Backlog is the queue time of calls that find the limits used up.
 type Backlog struct {
 	Calls float64 `json:"calls,omitempty"`
-	// Drain is how long they take with the limits to themselves, and so how long
-	// the last one waits. DrainWithArrivals is how long the queue takes to empty
-	// while all workloads go on at their peak.
+	// Drain is how long they take with the limits to themselves. Last is how long
+	// the last one waits beside the backlogs and arrivals of other workloads.
+	// DrainWithArrivals is how long the queue takes to empty while all workloads,
+	// this one too, go on at their peak.
 	Drain             Seconds `json:"drain_seconds"`
+	Last              Seconds `json:"last_submitted_seconds"`
 	DrainWithArrivals Seconds `json:"drain_with_arrivals_seconds"`
-	// Largest is the most calls that drain within Budget.
+	// Largest is the most calls for which Last is within Budget.
 	Budget  Seconds `json:"wait_budget_seconds,omitempty"`
 	Largest float64 `json:"largest_within_budget"`
 }

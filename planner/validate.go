@@ -39,6 +39,8 @@ func (p *Plan) validate() error {
 		share("safety_factor", p.SafetyFactor),
 		share("target_utilisation", p.TargetUtilisation),
 		factor("peak_factor", p.PeakFactor),
+		field.Range("max_waiters", float64(p.MaxWaiters), 1, maxCount),
+		field.Range("max_bytes", float64(p.MaxBytes), 1, 1e15),
 	)
 	for i := 0; err == nil && i < len(p.Workloads); i++ {
 		err = field.At("workloads", i, p.Workloads[i].validate())

@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/llmthrottle/llmthrottle/limiter"
@@ -15,13 +16,30 @@ func (f *flow) burst() *Burst {
 	b := Burst{AtOnce: math.Inf(1), Calls: whole(f.Burst * f.calls)}
 	service := f.service()
 	for _, d := range f.draws {
-		atOnce, last := d.burst(f, b.Calls, service)
+		atOnce, last := d.burst(f, whole(b.Calls*f.retries), service)
 		if atOnce < b.AtOnce {
 			b.AtOnce, b.Limit = atOnce, label(d.Scope, d.Name)
 		}
 		b.Last = max(b.Last, f.waits(d, Seconds(last)))
 	}
 	return &b
+}
+
+// The bounds of a queue in a limiter that is given none, and the size of a token in it.
+const (
+	defaultMaxWaiters = 250_000
+	defaultMaxBytes   = 4 << 30
+	bytesPerToken     = 4
+)
+
+// queueRoom returns how many of f's calls a queue holds, and the setting that says so.
+func (p *Plan) queueRoom(f *flow) (room float64, setting string) {
+	each := bytesPerToken * f.mean(func(s *shape) float64 { return float64(s.mean.Prompt()) })
+	waiters, bytes := float64(cmp.Or(p.MaxWaiters, defaultMaxWaiters)), float64(cmp.Or(p.MaxBytes, defaultMaxBytes))
+	if waiters*each > bytes {
+		return max(1, fits(bytes/each)), "queue.max_bytes"
+	}
+	return waiters, "queue.max_waiters"
 }
 
 // waits returns wait, or Never if it is for a daily limit that f does not wait for.
@@ -35,7 +53,7 @@ func (f *flow) waits(d draw, wait Seconds) Seconds {
 }
 
 // burst returns how many of f's calls the idle pool admits at once, and after how
-// many seconds it admits the last of n. An idle pool always admits one.
+// many seconds it admits the last of n attempts. An idle pool always admits one.
 func (d draw) burst(f *flow, n, service float64) (atOnce, last float64) {
 	room, period := d.under(f.class.Budget).size(), (d.Per + d.Guard).Seconds()
 	switch {
@@ -65,46 +83,6 @@ func (d draw) burst(f *flow, n, service float64) (atOnce, last float64) {
 	// Refunds help, but come a service time late, and only as fast as calls can
 	// be held. The burst is no slower than it would be with none.
 	return atOnce, min(when(d.hold), max(when(d.cost)+service, rounds))
-}
-
-// backlog works out how f's Backlog drains, and the largest that its wait budget
-// allows. It is nil if f has neither, or nothing limits it.
-func (f *flow) backlog() *Backlog {
-	budget := f.class.MaxWait
-	if f.Backlog == 0 && budget == 0 || len(f.draws) == 0 {
-		return nil
-	}
-	b := Backlog{Calls: whole(f.Backlog * f.calls), Budget: Seconds(budget.Seconds())}
-	largest := math.Inf(1)
-	for _, d := range f.draws {
-		each, alone := d.cost*f.retries, d.under(f.class.Budget).capacity()
-		if b.Calls > 0 {
-			floor := min(d.load*floorShare/(1-floorShare), d.capacity()-d.load)
-			b.Drain = max(b.Drain, f.waits(d, d.drain(b.Calls*each, alone)))
-			b.DrainWithArrivals = max(b.DrainWithArrivals, f.waits(d, d.drain(b.Calls*each, max(alone-d.load, floor))))
-		}
-		minutes := budget.Minutes()
-		if d.daily() { // all of a day's allowance is there at its start
-			minutes = (fits(minutes/day.Minutes()) + 1) * day.Minutes()
-		}
-		largest = min(largest, fits(alone*minutes/each))
-	}
-	if budget > 0 {
-		b.Largest = largest
-	}
-	return &b
-}
-
-// drain returns how long p takes to serve work at so much a minute.
-func (p *pool) drain(work, rate float64) Seconds {
-	if rate <= p.capacity()*slack {
-		return Never
-	}
-	minutes := work / rate
-	if p.daily() {
-		minutes = (whole(minutes/day.Minutes()) - 1) * day.Minutes()
-	}
-	return Seconds(minutes * 60)
 }
 
 // label names a limit together with the scope or ceiling that it belongs to.

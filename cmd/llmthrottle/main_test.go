@@ -42,6 +42,7 @@ func TestExitStatus(t *testing.T) {
 	}{
 		{"plan FILE", edit("600", "500"), 0, "FITS. The tightest limit is tpm"},
 		{"plan FILE", tightPlan, 1, "DOES NOT FIT: generic/m"},
+		{"plan FILE", edit("600", "500, burst: 1000") + "queue: {max_waiters: 100}", 1, "queue.max_waiters has room for 100"},
 		{"plan FILE", edit("600", "0"), 2, "plan.yaml:3: workloads[0].requests_per_minute: "},
 		{"plan FILE", edit("600", "-600"), 2, "plan.yaml:3: workloads[0].requests_per_minute: "},
 		{"plan FILE", edit("700", ".nan"), 2, "plan.yaml:3: workloads[0].output_tokens: "},
@@ -108,7 +109,7 @@ func TestPlanAsText(t *testing.T) {
 		"tpm 3,108,000 3,000,000 108,000",
 		"attempts per call 1.12 1.08",
 		"In flight 56 on average, 56 at the peak",
-		"the last of 1,000 starts after 41.5s",
+		"the last of 1,000 starts after 52.6s",
 		"Backlog a queue of 2,000 drains after 3m27s",
 		"with new arrivals, it never drains",
 		"Wait budget 1m covers a queue of 579 calls",

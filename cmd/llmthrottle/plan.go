@@ -27,6 +27,7 @@ The exit status is 0 if everything fits, 1 if not, and 2 on bad input.`,
 			if err != nil {
 				return nil, err
 			}
+			f.Plan.MaxWaiters, f.Plan.MaxBytes = f.Runtime.Queue.MaxWaiters, f.Runtime.Queue.MaxBytes
 			if *trace != "" {
 				return planTrace(f, *trace)
 			}

@@ -209,7 +209,7 @@ func rate(f *planner.Flow) string {
 func addWaits(t *table, f *planner.Flow) {
 	if b := f.Burst; b != nil {
 		t.add("Burst", callCount(b.AtOnce)+" can start at once when idle, limited by "+b.Limit)
-		if b.Calls > b.AtOnce {
+		if b.Calls > b.AtOnce || b.Last > 0 {
 			t.add("", "the last of "+number(b.Calls)+" "+after("starts", b.Last))
 		}
 	}
@@ -219,6 +219,9 @@ func addWaits(t *table, f *planner.Flow) {
 	}
 	if b.Calls > 0 {
 		t.add("Backlog", "a queue of "+number(b.Calls)+" "+after("drains", b.Drain))
+		if b.Last > b.Drain {
+			t.add("", "beside the other workloads, its last call "+after("starts", b.Last))
+		}
 		t.add("", "with new arrivals, it "+after("drains", b.DrainWithArrivals))
 	}
 	if b.Budget > 0 {
