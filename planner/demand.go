@@ -100,8 +100,11 @@ func (x *expansion) add(c *Call, n, history float64, writesCache bool) error {
 	if err != nil {
 		return err
 	}
-	usage := func(input, output float64) reserve.Usage {
+	usage := func(input, uncached, output float64) reserve.Usage {
 		cached := min(c.CachedTokens, input)
+		if uncached > 0 {
+			cached = max(input-uncached, 0)
+		}
 		u := reserve.Usage{Input: int64(whole(input + history - cached)), CacheRead: int64(whole(cached)), Output: int64(whole(output))}
 		if writesCache {
 			u.CacheRead, u.CacheWrite = 0, u.CacheRead
@@ -110,8 +113,8 @@ func (x *expansion) add(c *Call, n, history float64, writesCache bool) error {
 	}
 	s := shape{
 		n:         n,
-		planned:   usage(max(c.P95InputTokens, c.InputTokens), max(c.P95OutputTokens, c.OutputTokens)),
-		mean:      usage(cmp.Or(c.InputTokens, c.P95InputTokens), cmp.Or(c.OutputTokens, c.P95OutputTokens)),
+		planned:   usage(max(c.P95InputTokens, c.InputTokens), c.P95UncachedTokens, max(c.P95OutputTokens, c.OutputTokens)),
+		mean:      usage(cmp.Or(c.InputTokens, c.P95InputTokens), 0, cmp.Or(c.OutputTokens, c.P95OutputTokens)),
 		maxOutput: int64(whole(c.MaxOutputTokens)),
 		service:   c.ServiceTime.Seconds(),
 	}

@@ -83,6 +83,9 @@ type Call struct {
 	// service time stay with the means.
 	P95InputTokens  float64
 	P95OutputTokens float64
+	// P95UncachedTokens is the part of the planned prompt that is not read from the
+	// cache. If zero, all but CachedTokens.
+	P95UncachedTokens float64
 	// MaxOutputTokens is the cap that requests name, which some providers charge.
 	MaxOutputTokens float64
 	// CachedTokens is the part of the prompt that is read from the provider's cache.

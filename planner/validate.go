@@ -148,6 +148,7 @@ func (w *Workload) checkStrayKeys() error {
 		{"output_tokens", unsized && c.OutputTokens != 0, ofCalls},
 		{"p95_input_tokens", unsized && c.P95InputTokens != 0, ofCalls},
 		{"p95_output_tokens", unsized && c.P95OutputTokens != 0, ofCalls},
+		{"p95_uncached_tokens", unsized && c.P95UncachedTokens != 0, ofCalls},
 		{"cached_tokens", unsized && c.CachedTokens != 0, ofCalls},
 	} {
 		if k.stray {
@@ -201,7 +202,8 @@ func (c *Call) validate() error {
 	return cmp.Or(
 		count("input_tokens", c.InputTokens), count("output_tokens", c.OutputTokens),
 		count("p95_input_tokens", c.P95InputTokens), count("p95_output_tokens", c.P95OutputTokens),
-		count("max_output_tokens", c.MaxOutputTokens), count("cached_tokens", c.CachedTokens),
+		count("cached_tokens", c.CachedTokens), count("p95_uncached_tokens", c.P95UncachedTokens),
+		count("max_output_tokens", c.MaxOutputTokens),
 		field.Duration("service_time", c.ServiceTime), field.Duration("first_token", c.FirstToken),
 		field.Range("output_tokens_per_second", c.OutputTokensPerSecond, 0.01, maxCount), twice,
 	)

@@ -3,12 +3,9 @@ package main
 import (
 	"cmp"
 	"flag"
-	"fmt"
-	"os"
 	"path/filepath"
 
 	"github.com/llmthrottle/llmthrottle/internal/config"
-	"github.com/llmthrottle/llmthrottle/internal/field"
 	"github.com/llmthrottle/llmthrottle/planner/simulate"
 )
 
@@ -53,16 +50,16 @@ The exit status is 0 if the simulation ran, whatever it found, and 2 on bad inpu
 			case f.Simulation.Trace != "":
 				*trace = filepath.Join(filepath.Dir(name), f.Simulation.Trace)
 			}
+			var out simulation
 			if *trace != "" {
-				if s.Trace, err = readTrace(f, *trace); err != nil {
+				if s.Trace, out.Columns, err = readTrace(f, *trace); err != nil {
 					return nil, err
 				}
 			}
-			r, err := simulate.Run(s)
-			if err != nil || *page == "" {
-				return simulation{r}, f.Locate(err)
+			if out.Report, err = simulate.Run(s); err != nil || *page == "" {
+				return out, f.Locate(err)
 			}
-			return simulation{r}, simulation{r}.savePage(*page, name, *trace)
+			return out, out.savePage(*page, name, *trace)
 		}
 	},
 }
@@ -85,20 +82,4 @@ func scenario(f *config.File) simulate.Scenario {
 		s.Stages = append(s.Stages, stage)
 	}
 	return s
-}
-
-func readTrace(f *config.File, name string) ([]simulate.Call, error) {
-	if err := field.Duration("simulation.time_unit", f.Simulation.TimeUnit); err != nil {
-		return nil, f.Locate(err)
-	}
-	file, err := os.Open(name)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	calls, err := simulate.ReadTrace(file, f.Simulation.TimeUnit)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
-	}
-	return calls, nil
 }

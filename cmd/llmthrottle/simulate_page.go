@@ -34,7 +34,7 @@ func (s simulation) savePage(name string, inputs ...string) error {
 		Notes          []string
 		Charts         []chart
 		Tables         []grid
-	}{s.Quota, s.verdict(), append([]string{describeTraffic(s.Traffic) + " " + s.setting()}, s.Notes...), s.charts(), nil}
+	}{s.Quota, s.verdict(), slices.Concat([]string{describeTraffic(s.Traffic) + " " + s.setting()}, s.Columns.describe(), s.Notes), s.charts(), nil}
 	for _, t := range s.tables() {
 		page.Tables = append(page.Tables, grid{t.text, t.rows})
 	}

@@ -13,7 +13,7 @@ import (
 
 // planTrace evaluates f's plan with one workload filled in from a trace.
 func planTrace(f *config.File, trace string) (report, error) {
-	calls, err := readTrace(f, trace)
+	calls, read, err := readTrace(f, trace)
 	if err != nil {
 		return nil, err
 	}
@@ -24,7 +24,7 @@ func planTrace(f *config.File, trace string) (report, error) {
 	summary := simulate.Summarize(calls)
 	summary.Fill(w)
 	r, err := planner.Evaluate(f.Plan)
-	return tracedPlan{planReport{r}, summary}, f.Locate(err)
+	return tracedPlan{planReport{r}, summary, read}, f.Locate(err)
 }
 
 // tracedWorkload returns the only workload, or else the only one with no traffic
@@ -45,11 +45,12 @@ func tracedWorkload(p *planner.Plan) (*planner.Workload, error) {
 
 type tracedPlan struct {
 	planReport
-	Trace simulate.Summary `json:"trace"`
+	Trace   simulate.Summary `json:"trace"`
+	Columns columns          `json:"columns"`
 }
 
 func (p tracedPlan) print(w io.Writer) {
-	printTraffic(w, p.Trace)
+	printTraffic(w, p.Trace, p.Columns)
 	fmt.Fprintln(w)
 	p.planReport.print(w)
 }

@@ -12,13 +12,16 @@ import (
 )
 
 // A simulation's text and its page are made of the same sentences and tables.
-type simulation struct{ *simulate.Report }
+type simulation struct {
+	*simulate.Report
+	Columns columns `json:"columns,omitempty"`
+}
 
 func (simulation) ok() bool { return true }
 
 func (s simulation) print(w io.Writer) {
 	fmt.Fprintf(w, "%s\n%s\n\n", s.Quota, s.setting())
-	printTraffic(w, s.Traffic)
+	printTraffic(w, s.Traffic, s.Columns)
 	for _, t := range s.tables() {
 		fmt.Fprintln(w)
 		t.print(w)
@@ -51,13 +54,21 @@ func describeTraffic(t simulate.Summary) string {
 	return fmt.Sprintf("%s calls in %v: %s a minute on average, and %s at the peak.", whole(t.Calls), t.Duration, number(math.Round(t.MeanRPM*10)/10), number(t.PeakRPM))
 }
 
-func printTraffic(w io.Writer, traffic simulate.Summary) {
+func printTraffic(w io.Writer, traffic simulate.Summary, read columns) {
+	for _, sentence := range read.describe() {
+		fmt.Fprintln(w, sentence)
+	}
 	fmt.Fprintln(w, describeTraffic(traffic))
 	t := table{text: 1}
 	t.add("Tokens a call", "mean", "p50", "p95", "max")
-	for i, s := range []simulate.Spread{traffic.Input, traffic.Output} {
-		t.add([]string{"input", "output"}[i], number(math.Round(s.Mean)), number(s.P50), number(s.P95), number(s.Max))
+	add := func(name string, s simulate.Spread) {
+		t.add(name, number(math.Round(s.Mean)), number(s.P50), number(s.P95), number(s.Max))
 	}
+	add("input", traffic.Input)
+	if traffic.Uncached.Max > 0 {
+		add("  uncached", traffic.Uncached)
+	}
+	add("output", traffic.Output)
 	t.print(w)
 }
 

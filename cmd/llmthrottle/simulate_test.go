@@ -38,7 +38,7 @@ simulation: ` + settings
 func TestSimulateExamples(t *testing.T) {
 	for name, wants := range map[string][]string{
 		"burst.yaml": {"3,000 calls", "input_tpm", `burst +throttled +750`, `batch +throttled +600 +100%`, "Recovery time"},
-		"trace.yaml": {"60 calls in 4m55s", `input +1,392 +1,030 +3,240`, "Simulated as bedrock"},
+		"trace.yaml": {"60 calls in 4m55s", `input +1,392 +1,030 +3,240`, "Simulated as bedrock", `gives time from "\w+", input from`},
 	} {
 		out := simulated(t, exitOK, "simulate", simulations+name)
 		for _, want := range wants {
@@ -114,8 +114,9 @@ func TestChart(t *testing.T) {
 
 func TestPlanFromTrace(t *testing.T) {
 	var got struct {
-		Trace  simulate.Summary
-		Quotas []struct {
+		Trace   simulate.Summary
+		Columns map[string]string
+		Quotas  []struct {
 			PeakRPM   float64 `json:"peak_rpm"`
 			Workloads []struct {
 				InputTokens float64 `json:"input_tokens"`
@@ -126,7 +127,7 @@ func TestPlanFromTrace(t *testing.T) {
 	if err := json.Unmarshal([]byte(out), &got); err != nil {
 		t.Fatal(err)
 	}
-	if q := got.Quotas[0]; got.Trace.Input.P50 != 1030 || number(q.PeakRPM) != "30" || q.Workloads[0].InputTokens != 3240 {
+	if q := got.Quotas[0]; got.Trace.Input.P50 != 1030 || got.Columns["time"] == "" || number(q.PeakRPM) != "30" || q.Workloads[0].InputTokens != 3240 {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -26,10 +26,11 @@ type load struct {
 // A source is what the calls of one workload, or of a trace, have in common.
 type source struct {
 	Call
-	id                uint64
-	cached, maxOutput int     // tokens
-	repeat            float64 // the chance that an answered attempt has to be made again
-	rpm, burst        float64
+	id         uint64
+	maxOutput  int     // tokens
+	logged     bool    // its calls are those of a trace, which read what they did from the cache
+	repeat     float64 // the chance that an answered attempt has to be made again
+	rpm, burst float64
 }
 
 // traceLoad returns the trace, with each class spelled as it is configured.
@@ -40,10 +41,14 @@ func (s *Scenario) traceLoad(workload *planner.Workload) (*load, error) {
 			classes = append(classes, string(p.Class))
 		}
 	}
-	from := &source{maxOutput: cmp.Or(s.MaxOutputTokens, int(workload.Call.MaxOutputTokens))}
+	from := &source{logged: true, maxOutput: cmp.Or(s.MaxOutputTokens, int(workload.Call.MaxOutputTokens))}
 	l := &load{calls: slices.Clone(s.Trace), sources: slices.Repeat([]*source{from}, len(s.Trace))}
+	statesCache := anyCached(l.calls)
 	for i := range l.calls {
 		c := &l.calls[i]
+		if !statesCache {
+			c.Cached = min(int(workload.Call.CachedTokens), c.Input)
+		}
 		name := string(cmp.Or(c.Class, workload.Class, queue.Standard))
 		j := slices.Index(classes, name)
 		if j < 0 {
@@ -65,8 +70,8 @@ func (s *Scenario) sources(flows []planner.Flow) (all []*source, rpm float64) {
 		w := s.workload(f.Workload)
 		perCall := func(tokens float64) int { return int(math.Round(min(tokens/f.Calls, maxTokens))) }
 		all = append(all, &source{
-			Call: Call{Input: perCall(f.InputTokens), Output: perCall(f.OutputTokens), Class: cmp.Or(w.Class, queue.Standard)},
-			id:   uint64(i), cached: perCall(f.CachedTokens), maxOutput: cmp.Or(s.MaxOutputTokens, int(outputCap(w))),
+			Call: Call{Input: perCall(f.InputTokens), Output: perCall(f.OutputTokens), Cached: perCall(f.CachedTokens), Class: cmp.Or(w.Class, queue.Standard)},
+			id:   uint64(i), maxOutput: cmp.Or(s.MaxOutputTokens, int(outputCap(w))),
 			repeat: 1 - 1/f.RetryMultiplier, rpm: f.RPM * f.PeakFactor, burst: (w.Burst + w.Backlog) * f.Calls,
 		})
 		rpm += all[i].rpm

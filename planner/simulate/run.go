@@ -134,7 +134,8 @@ func (x *experiment) call(i int) sim.Call {
 	const bytesPerToken = 4
 	c, from := &x.calls[i], x.sources[i]
 	return sim.Call{Class: c.Class, Timeout: x.timeout, Call: providertest.Call{
-		Header: x.header, PromptBytes: c.Input * bytesPerToken, PrefixBytes: from.cached * bytesPerToken, PrefixID: from.id,
+		Header: x.header, PromptBytes: c.Input * bytesPerToken,
+		PrefixBytes: c.Cached * bytesPerToken, PrefixID: from.id, PrefixCached: from.logged,
 		Output: c.Output, MaxOutput: cmp.Or(from.maxOutput, int(x.entry.Limits.Rule.DefaultCap), c.Output, 1),
 	}}
 }

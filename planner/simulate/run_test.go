@@ -128,6 +128,26 @@ func TestStages(t *testing.T) {
 	near(t, "the area under served", served, 4200, 1e-9)
 }
 
+func TestCacheReadsInATraceAreChargedAsInAPlan(t *testing.T) {
+	// Every call has 1,000 new tokens, and a prefix like no other's.
+	for provider, want := range map[string]float64{"anthropic": 1000, "gemini": 1000 + 100*600} {
+		s := scenario(providers.Quota{Provider: provider, Limits: providers.Limits{InputTPM: 100_000}}, 0)
+		for i := range 60 {
+			cached := 1000 * min(10+i, 60)
+			s.Trace = append(s.Trace, simulate.Call{At: time.Duration(i) * time.Second, Input: 1000 + cached, Cached: cached, Output: 10})
+		}
+		if r := run(t, s); (r.Unthrottled.Status429 == 0) != (want == 1000) {
+			t.Errorf("%s: %+v", provider, r.Unthrottled.Tally)
+		}
+		simulate.Summarize(s.Trace).Fill(&s.Plan.Workloads[0])
+		plan, err := planner.Evaluate(s.Plan)
+		if err != nil {
+			t.Fatal(err)
+		}
+		near(t, provider+"'s planned charge", plan.Quotas[0].Limits[0].PerAttempt, want, 0)
+	}
+}
+
 func TestRefusals(t *testing.T) {
 	small := simulate.Call{Input: 10, Output: 1}
 	for cause, c := range map[string]struct {

@@ -75,8 +75,8 @@ func (s *Scenario) validate() error {
 		total += s.Stages[i].Duration
 	}
 	for i := 0; i < len(s.Trace) && err == nil; i++ {
-		if c := &s.Trace[i]; c.At < 0 || c.At > maxSpan || min(c.Input, c.Output) < 0 || max(c.Input, c.Output) > maxTokens {
-			err = field.At("trace", i, fmt.Errorf("is %+v; At must be from zero to a year, and Input and Output from 0 to %d", *c, maxTokens))
+		if c := &s.Trace[i]; c.At < 0 || c.At > maxSpan || min(c.Output, c.Cached, c.Input-c.Cached) < 0 || max(c.Input, c.Output) > maxTokens {
+			err = field.At("trace", i, fmt.Errorf("is %+v; At must be from zero to a year, Input and Output from 0 to %d, and Cached from 0 to Input", *c, maxTokens))
 		}
 	}
 	return field.In("simulation", err)

@@ -18,6 +18,8 @@ type Summary struct {
 	PeakRPM float64 `json:"peak_rpm"`
 	Input   Spread  `json:"input_tokens"`
 	Output  Spread  `json:"output_tokens"`
+	// Uncached is the input that is not read from the cache. It is zero if none is.
+	Uncached Spread `json:"uncached_tokens,omitzero"`
 }
 
 // A Spread describes a set of numbers. Its percentiles are by nearest rank.
@@ -48,9 +50,16 @@ func Summarize(calls []Call) Summary {
 	if len(calls) == 0 {
 		return Summary{}
 	}
-	times, input, output := make([]time.Duration, len(calls)), make([]float64, len(calls)), make([]float64, len(calls))
+	tokens := func(of func(*Call) int) Spread {
+		values := make([]float64, len(calls))
+		for i := range calls {
+			values[i] = float64(of(&calls[i]))
+		}
+		return spread(values)
+	}
+	times := make([]time.Duration, len(calls))
 	for i, c := range calls {
-		times[i], input[i], output[i] = c.At, float64(c.Input), float64(c.Output)
+		times[i] = c.At
 	}
 	slices.Sort(times)
 	oldest, peak := 0, 0
@@ -61,10 +70,19 @@ func Summarize(calls []Call) Summary {
 		peak = max(peak, i-oldest+1)
 	}
 	span := times[len(times)-1]
-	return Summary{
-		Calls: len(calls), Duration: seconds(span), Input: spread(input), Output: spread(output),
+	s := Summary{
+		Calls: len(calls), Duration: seconds(span),
+		Input: tokens(func(c *Call) int { return c.Input }), Output: tokens(func(c *Call) int { return c.Output }),
 		MeanRPM: float64(len(calls)) / max(span.Minutes(), 1), PeakRPM: float64(peak),
 	}
+	if anyCached(calls) {
+		s.Uncached = tokens(func(c *Call) int { return max(c.Input-c.Cached, 1) })
+	}
+	return s
+}
+
+func anyCached(calls []Call) bool {
+	return slices.ContainsFunc(calls, func(c Call) bool { return c.Cached > 0 })
 }
 
 // Fill gives w the rate, the peak factor and the mean and p95 tokens of s.
@@ -72,8 +90,13 @@ func (s Summary) Fill(w *planner.Workload) {
 	w.RequestsPerMinute, w.PeakFactor = s.MeanRPM, max(1, s.PeakRPM/s.MeanRPM)
 	c := &w.Call
 	c.InputTokens, c.OutputTokens = s.Input.Mean, s.Output.Mean
-	// A few huge calls can lift the mean above the p95.
-	c.P95InputTokens, c.P95OutputTokens = max(s.Input.P95, math.Ceil(s.Input.Mean)), max(s.Output.P95, math.Ceil(s.Output.Mean))
+	c.P95InputTokens, c.P95OutputTokens = s.Input.planned(), s.Output.planned()
+	if s.Uncached.Mean > 0 {
+		c.CachedTokens, c.P95UncachedTokens = max(s.Input.Mean-s.Uncached.Mean, 0), s.Uncached.planned()
+	}
 }
+
+// planned is the p95, or the mean if a few huge calls lift it above that.
+func (s Spread) planned() float64 { return max(s.P95, math.Ceil(s.Mean)) }
 
 func seconds(d time.Duration) planner.Seconds { return planner.Seconds(d.Seconds()) }

@@ -2,7 +2,6 @@ package simulate
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/csv"
 	"encoding/json"
 	"errors"
@@ -16,109 +15,53 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// A column is one of the things that a trace says about a call.
-type column int
-
-const (
-	timeColumn column = iota
-	inputColumn
-	outputColumn
-	classColumn // optional, as is the next
-	dateColumn  // for a time that is only the time of day
-	columns
-)
-
-// aliases are the names of each column as [plain] writes them, best first. Beside
-// a timestamp, "time" may be how long the call took; beside input_tokens, "input"
-// is likely to be the text.
-var aliases = [columns][]string{
-	timeColumn:   {"timestamp", "ts", "starttime", "startedat", "arrivaltime", "datetime", "createdat", "time", "start", "arrival", "created", "offset", "elapsed", "t", "seconds", "date"},
-	inputColumn:  {"inputtokens", "prompttokens", "contexttokens", "requesttokens", "inputlength", "inputtokencount", "prompttokencount", "tokensin", "input"},
-	outputColumn: {"outputtokens", "completiontokens", "generatedtokens", "responsetokens", "outputlength", "outputtokencount", "candidatestokencount", "tokensout", "output"},
-	classColumn:  {"class"},
-	dateColumn:   {"date"},
-}
-
-// plain returns a name's letters and digits, in lower case.
-func plain(name string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsLetter(r) || unicode.IsDigit(r) {
-			return unicode.ToLower(r)
-		}
-		return -1
-	}, name)
-}
-
-// timeSuffix is what may follow the name of the time: its unit or its zone.
-var timeSuffix = regexp.MustCompile(`^(|utc|s|secs?|seconds|ms|millis|milliseconds|us|ns|min|minutes)$`)
-
-// rank returns how good a name is for c, where lower is better, or -1. The name
-// may be a path such as usage.prompt_tokens.
-func (c column) rank(name string) int {
-	whole, last := plain(name), plain(name[strings.LastIndexByte(name, '.')+1:])
-	return slices.IndexFunc(aliases[c], func(alias string) bool {
-		rest, ok := strings.CutPrefix(whole, alias)
-		return alias == last || ok && (rest == "" || c == timeColumn && timeSuffix.MatchString(rest))
-	})
-}
-
-// locate returns the index of each column among names, or -1. It fails if one
-// that is needed is missing, or if two names are the same.
-func locate(names []string) (at [columns]int, err error) {
-	for c := range columns {
-		at[c] = -1
-		best := -1
-		for i, name := range names {
-			switch rank := c.rank(name); {
-			case rank < 0:
-			case best < 0 || rank < best:
-				at[c], best = i, rank
-			case plain(name) == plain(names[at[c]]):
-				err = fmt.Errorf("%.40q appears twice; rename one", name)
-			}
-		}
-		if at[c] < 0 && c < classColumn && err == nil {
-			err = fmt.Errorf("%s is missing; a trace needs time, input and output, under those names or such as timestamp, prompt_tokens and completion_tokens", [...]string{"time", "input", "output"}[c])
-		}
-	}
-	if at[dateColumn] == at[timeColumn] {
-		at[dateColumn] = -1
-	}
-	return at, err
-}
-
 // A table is the text of a trace's columns.
 type table struct {
 	names     [columns]string // as the file has them
 	cells     [columns][]string
 	lines     []int
-	delimiter rune // a comma, for JSON
+	delimiter rune   // a comma, for JSON
+	blank     string // what a cell with no text is said to be
+	dateRead  bool   // some time had no date of its own
 }
 
 func (t *table) errorf(c column, row int, format string, args ...any) error {
 	if t.cells[c][row] == "" {
-		return fmt.Errorf("line %d: %s is empty; fill it in, or remove the line", t.lines[row], t.names[c])
+		return fmt.Errorf("line %d: %s is %s; fill it in, or remove the line", t.lines[row], t.names[c], t.blank)
 	}
 	return fmt.Errorf("line %d: %s %.40q %s", t.lines[row], t.names[c], t.cells[c][row], fmt.Sprintf(format, args...))
 }
 
 // add appends the row whose columns are at the given indexes of names and values.
-func (t *table) add(line int, at [columns]int, names, values []string) error {
+func (t *table) add(line int, at layout, names, values []string) error {
 	if len(t.lines) == MaxCalls {
 		return fmt.Errorf("line %d: the trace has over %d calls; keep only its busiest part", line, MaxCalls)
 	}
 	for c, i := range at {
+		if i >= 0 && t.cells[c] == nil {
+			t.names[c], t.cells[c] = trim(names[i]), make([]string, len(t.lines), len(t.lines)+1)
+		}
 		value := ""
 		if 0 <= i && i < len(values) {
 			value = trim(values[i])
 		}
-		if i >= 0 {
-			t.names[c] = cmp.Or(t.names[c], trim(names[i]))
+		if t.has(column(c)) {
+			t.cells[c] = append(t.cells[c], value)
 		}
-		t.cells[c] = append(t.cells[c], value)
 	}
 	t.lines = append(t.lines, line)
 	return nil
+}
+
+// has reports whether any row has c.
+func (t *table) has(c column) bool { return t.cells[c] != nil }
+
+// cell returns the text of an optional column in a row.
+func (t *table) cell(c column, row int) string {
+	if !t.has(c) {
+		return ""
+	}
+	return t.cells[c][row]
 }
 
 // trim removes the spaces and invisible marks around s.
@@ -154,7 +97,6 @@ func newCSVReader(data []byte, delimiter rune) *csv.Reader {
 // A header is the row that names the columns of a CSV file.
 type header struct {
 	names     []string
-	at        [columns]int
 	delimiter rune
 	line, end int // its number, and the offset after it
 }
@@ -170,11 +112,12 @@ func findHeader(data []byte) (h header, err error) {
 		}
 		for _, h.delimiter = range ",;\t|" {
 			h.names, _ = newCSVReader(line, h.delimiter).Read() // a line that is not CSV is not the header
-			var problem error
-			if h.at, problem = locate(h.names); problem == nil {
+			at, _ := locate(h.names, nil)                       // the first call may settle a tie
+			problem := missing(func(c column) bool { return at[c] >= 0 })
+			if problem == nil {
 				return h, nil
 			}
-			if found := len(slices.DeleteFunc(h.at[:], func(i int) bool { return i < 0 })); found > most {
+			if found := len(slices.DeleteFunc(at[:], func(i int) bool { return i < 0 })); found > most {
 				most, err = found, fmt.Errorf("line %d: in the header, %w", h.line, problem)
 			}
 		}
@@ -187,9 +130,10 @@ func readCSV(data []byte) (*table, error) {
 	if err != nil {
 		return nil, err
 	}
-	t, r := &table{delimiter: h.delimiter}, newCSVReader(data[h.end:], h.delimiter)
+	t, r := &table{delimiter: h.delimiter, blank: "empty"}, newCSVReader(data[h.end:], h.delimiter)
 	r.ReuseRecord = true
 	filled := func(cell string) bool { return trim(cell) != "" }
+	var at layout
 	for {
 		row, err := r.Read()
 		if e, ok := errors.AsType[*csv.ParseError](err); ok {
@@ -205,7 +149,12 @@ func readCSV(data []byte) (*table, error) {
 		case len(row) > len(h.names) && slices.ContainsFunc(row[len(h.names):], filled):
 			return nil, fmt.Errorf("line %d: there are %d fields, but %d in the header; put quotes around any that contains %q", line, len(row), len(h.names), h.delimiter)
 		default:
-			if err := t.add(line, h.at, h.names, row); err != nil {
+			if len(t.lines) == 0 {
+				if at, err = locate(h.names, row); err != nil {
+					return nil, fmt.Errorf("line %d: in the header, %w", h.line, err)
+				}
+			}
+			if err := t.add(line, at, h.names, row); err != nil {
 				return nil, err
 			}
 		}
@@ -213,7 +162,7 @@ func readCSV(data []byte) (*table, error) {
 }
 
 func readJSON(data []byte) (*table, error) {
-	t, d := &table{delimiter: ','}, json.NewDecoder(bytes.NewReader(data))
+	t, d := &table{delimiter: ',', blank: "missing or null"}, json.NewDecoder(bytes.NewReader(data))
 	if bytes.TrimSpace(data)[0] == '[' {
 		_, _ = d.Token() // it is the bracket
 	}
@@ -221,7 +170,7 @@ func readJSON(data []byte) (*table, error) {
 		raw           json.RawMessage
 		o             object
 		known         []string // the names that at was found for
-		at            [columns]int
+		at            layout
 		line, counted = 1, 0
 	)
 	for {
@@ -239,7 +188,7 @@ func readJSON(data []byte) (*table, error) {
 		}
 		o.names, o.values = o.names[:0], o.values[:0]
 		if o.flatten("", gjson.ParseBytes(raw), 3); known == nil || !slices.Equal(o.names, known) {
-			if at, err = locate(o.names); err != nil {
+			if at, err = locate(o.names, o.values); err != nil {
 				return nil, fmt.Errorf("line %d: %w", line, err)
 			}
 			known = slices.Clone(o.names)

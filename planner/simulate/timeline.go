@@ -50,7 +50,7 @@ func (x *experiment) cost(l *limiter.Limit, i int) float64 {
 	case limiter.InFlight:
 		return x.provider.Latency.FirstToken.Minutes() + float64(output)/x.provider.Latency.TokensPerSecond/60
 	}
-	input, cached := int64(x.calls[i].Input), int64(x.sources[i].cached)
+	input, cached := int64(x.calls[i].Input), int64(x.calls[i].Cached)
 	e := reserve.Estimate{Input: input, CacheRead: cached, MaxOutput: int64(c.MaxOutput)}
 	u := reserve.Usage{Input: input - cached, CacheRead: cached, Output: int64(output)}
 	return float64(l.Rule.Charge(&e, l.Rule.Hold(e), &u))

@@ -14,8 +14,9 @@ type Call struct {
 	// PrefixBytes share it, once the first of them has begun to answer.
 	PrefixBytes  int
 	PrefixID     uint64
-	MaxOutput    int // the cap that the request names; 0: none
-	Output       int // what the model would write if uncapped; 0: Config.OutputTokens
+	PrefixCached bool // [Provider.Send] finds the prefix in the cache, whatever came before
+	MaxOutput    int  // the cap that the request names; 0: none
+	Output       int  // what the model would write if uncapped; 0: Config.OutputTokens
 	Stream       bool
 	IncludeUsage bool        // a chat stream asks for usage
 	Header       http.Header // of the request; only those that steer spillover are read

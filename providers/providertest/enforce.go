@@ -52,9 +52,9 @@ func (f *flight) tokenizeLocked() {
 	noise := 1 + cfg.TokenNoise*(2*p.rng.Float64()-1)
 	f.prompt.Input = max(1, int(math.Round(float64(f.PromptBytes-f.PrefixBytes)/cfg.BytesPerToken*noise))+f.media*tokensPerImage)
 	switch {
-	case prefixTokens < cacheMinimum:
+	case prefixTokens < cacheMinimum && !f.PrefixCached:
 		f.prompt.Input += prefixTokens
-	case p.cache.has(f.prefix(), p.now):
+	case f.PrefixCached, p.cache.has(f.prefix(), p.now):
 		f.prompt.CacheRead = prefixTokens
 	case f.format.marksCache:
 		f.prompt.CacheWrite = prefixTokens
