@@ -109,6 +109,9 @@ func (f *flow) report() Flow {
 		ServiceTime: Seconds(service), InFlight: f.attempts() * service / 60, PeakInFlight: f.attempts() * f.peak * service / 60,
 		Burst: f.burst(), Backlog: f.backlog(),
 	}
+	if slices.ContainsFunc(f.shapes, func(s shape) bool { return s.maxOutput > 0 }) {
+		r.MaxOutputTokens = perUnit(func(s *shape) int64 { return s.outputCap(&f.entry.Limits.Rule) })
+	}
 	r.TPM = f.rate() * cmp.Or(f.TokensPerTask.Max, r.InputTokens+r.OutputTokens)
 	if prices := f.entry.Quota.Prices; prices != (providers.Prices{}) {
 		each := f.mean(func(s *shape) float64 { return prices.Cost(s.mean) })

@@ -159,12 +159,18 @@ func (s *shape) price(r *reserve.Rule) (hold, charge, least float64) {
 	u := s.planned
 	e := reserve.Estimate{Input: u.Prompt(), CacheRead: u.CacheRead, MaxOutput: s.maxOutput}
 	least = float64(r.Least(e))
-	if s.maxOutput == 0 && u.Output > 0 {
-		e.MaxOutput = cmp.Or(r.DefaultCap, u.Output)
-	}
+	e.MaxOutput = s.outputCap(r)
 	held := r.Hold(e)
 	if r.Holds == reserve.HoldExpected {
 		held = r.Cost(u)
 	}
 	return float64(held), float64(r.Charge(&e, held, &u)), least
+}
+
+// outputCap returns the cap that s names, or else the one that r holds for it.
+func (s *shape) outputCap(r *reserve.Rule) int64 {
+	if s.planned.Output == 0 {
+		return s.maxOutput
+	}
+	return cmp.Or(s.maxOutput, r.DefaultCap, s.planned.Output)
 }

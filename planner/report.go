@@ -76,6 +76,8 @@ type Flow struct {
 	InputTokens  float64 `json:"input_tokens"`
 	CachedTokens float64 `json:"cached_tokens,omitempty"`
 	OutputTokens float64 `json:"output_tokens"`
+	// MaxOutputTokens is the sum of the calls' caps, or zero if none names one.
+	MaxOutputTokens float64 `json:"max_output_tokens,omitempty"`
 	// QuotaTokens is what each of the provider's token limits charges for them.
 	QuotaTokens map[string]float64 `json:"quota_tokens,omitempty"`
 

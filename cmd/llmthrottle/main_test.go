@@ -48,6 +48,7 @@ func TestExitStatus(t *testing.T) {
 		{"plan FILE", edit("700", ".nan"), 2, "plan.yaml:3: workloads[0].output_tokens: "},
 		{"plan FILE --json", edit("1.12", "1e300"), 2, "plan.yaml:3: workloads[0].retry_multiplier: "},
 		{"plan FILE", "quotas: []", 2, "plan.yaml:1: workloads: is missing"},
+		{"plan FILE --trace " + simulations + "trace.csv", "quotas: [{scope: org, limits: {tpm: 2M}}, {provider: openai, model: m, scopes: [org]}]", 0, "org tpm"},
 		{"plan FILE.gone", "", 2, "plan.yaml.gone"},
 
 		{"check FILE", verified, 0, "READY: 1 of 1"},

@@ -9,6 +9,7 @@ import (
 	"github.com/llmthrottle/llmthrottle/internal/field"
 	"github.com/llmthrottle/llmthrottle/planner"
 	"github.com/llmthrottle/llmthrottle/planner/simulate"
+	"github.com/llmthrottle/llmthrottle/providers"
 )
 
 // planTrace evaluates f's plan with one workload filled in from a trace.
@@ -27,17 +28,15 @@ func planTrace(f *config.File, trace string) (report, error) {
 	return tracedPlan{planReport{r}, summary, read}, f.Locate(err)
 }
 
-// tracedWorkload returns the only workload, or else the only one with no traffic
-// of its own. A plan with one quota and no workload is given one.
+// tracedWorkload returns the workload that a trace fills in. A plan with one quota,
+// besides its scopes, and no workload is given one.
 func tracedWorkload(p *planner.Plan) (*planner.Workload, error) {
-	if len(p.Workloads) == 0 && len(p.Quotas) == 1 {
-		q := &p.Quotas[0]
+	quotas := slices.DeleteFunc(slices.Clone(p.Quotas), func(q providers.Quota) bool { return q.Scope != "" })
+	if len(p.Workloads) == 0 && len(quotas) == 1 {
+		q := &quotas[0]
 		p.Workloads = []planner.Workload{{Name: "trace", Call: planner.Call{Model: append(q.Models, q.Model)[0]}}}
 	}
-	blank := func(w planner.Workload) bool {
-		return len(p.Workloads) == 1 || w.RequestsPerMinute+w.TasksPerMinute+w.JourneysPerMinute+w.Burst+w.Backlog == 0
-	}
-	if i := slices.IndexFunc(p.Workloads, blank); i >= 0 && !slices.ContainsFunc(p.Workloads[i+1:], blank) {
+	if i := simulate.TracedWorkload(p.Workloads); i >= 0 {
 		return &p.Workloads[i], nil
 	}
 	return nil, field.Errorf("workloads", "must have just one with no rate, for the trace to fill in; write it like {model: gpt-5}")

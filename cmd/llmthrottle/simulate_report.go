@@ -109,6 +109,7 @@ func figures(r *simulate.Result) []figure {
 		{"  too large", whole(r.Refusals["too_large"]), true},
 		{"  daily quota spent", whole(r.Refusals["exhausted"]), true},
 		{name: "Calls failed", value: whole(r.Failed)},
+		{"  cut short", whole(r.CutShort), true},
 		{name: "Success rate", value: successRate(&r.Tally)},
 		{name: "Successes a minute, second half", value: number(math.Round(r.SteadyRPM*10) / 10)},
 		{name: "Attempts", value: whole(r.Attempts)},

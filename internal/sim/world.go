@@ -58,6 +58,7 @@ type Outcome struct {
 	Attempts      int           // zero if the call was refused before it was ever sent
 	Throttled     int           // attempts that got status 429
 	Spilled       int           // attempts that were served outside dedicated throughput
+	CutShort      int           // attempts whose reply the provider stopped early; Err does not tell of them
 	Waited        time.Duration // in a queue or backing off
 	Input, Output int64         // tokens that the provider processed
 }
@@ -66,7 +67,7 @@ type Outcome struct {
 func (o *Outcome) Add(next Outcome) {
 	*o = Outcome{
 		next.Err, o.Attempts + next.Attempts, o.Throttled + next.Throttled, o.Spilled + next.Spilled,
-		o.Waited + next.Waited, o.Input + next.Input, o.Output + next.Output,
+		o.CutShort + next.CutShort, o.Waited + next.Waited, o.Input + next.Input, o.Output + next.Output,
 	}
 }
 
@@ -80,6 +81,9 @@ func (o *Outcome) count(status int, r providertest.Result) {
 	}
 	if r.Spilled {
 		o.Spilled++
+	}
+	if r.CutShort {
+		o.CutShort++
 	}
 }
 

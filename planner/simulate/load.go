@@ -23,13 +23,25 @@ type load struct {
 	span    time.Duration
 }
 
+// checkAttempts refuses a load whose retries would take too long to simulate.
+func (l *load) checkAttempts() error {
+	attempts := 0.0
+	for _, from := range l.sources {
+		attempts += from.retries
+	}
+	if attempts > maxAttempts {
+		return field.Errorf("workloads", "make over %d attempts; lower retry_multiplier, or simulate fewer calls", maxAttempts)
+	}
+	return nil
+}
+
 // A source is what the calls of one workload, or of a trace, have in common.
 type source struct {
 	Call
 	id         uint64
 	maxOutput  int     // tokens
 	logged     bool    // its calls are those of a trace, which read what they did from the cache
-	repeat     float64 // the chance that an answered attempt has to be made again
+	retries    float64 // the mean attempts that the provider answers for a call
 	rpm, burst float64
 }
 
@@ -41,7 +53,7 @@ func (s *Scenario) traceLoad(workload *planner.Workload) (*load, error) {
 			classes = append(classes, string(p.Class))
 		}
 	}
-	from := &source{logged: true, maxOutput: cmp.Or(s.MaxOutputTokens, int(workload.Call.MaxOutputTokens))}
+	from := &source{logged: true, retries: cmp.Or(workload.RetryMultiplier, 1), maxOutput: cmp.Or(s.MaxOutputTokens, int(workload.Call.MaxOutputTokens))}
 	l := &load{calls: slices.Clone(s.Trace), sources: slices.Repeat([]*source{from}, len(s.Trace))}
 	statesCache := anyCached(l.calls)
 	for i := range l.calls {
@@ -71,8 +83,8 @@ func (s *Scenario) sources(flows []planner.Flow) (all []*source, rpm float64) {
 		perCall := func(tokens float64) int { return int(math.Round(min(tokens/f.Calls, maxTokens))) }
 		all = append(all, &source{
 			Call: Call{Input: perCall(f.InputTokens), Output: perCall(f.OutputTokens), Cached: perCall(f.CachedTokens), Class: cmp.Or(w.Class, queue.Standard)},
-			id:   uint64(i), maxOutput: cmp.Or(s.MaxOutputTokens, int(outputCap(w))),
-			repeat: 1 - 1/f.RetryMultiplier, rpm: f.RPM * f.PeakFactor, burst: (w.Burst + w.Backlog) * f.Calls,
+			id:   uint64(i), maxOutput: cmp.Or(s.MaxOutputTokens, perCall(f.MaxOutputTokens)),
+			retries: f.RetryMultiplier, rpm: f.RPM * f.PeakFactor, burst: (w.Burst + w.Backlog) * f.Calls,
 		})
 		rpm += all[i].rpm
 	}
@@ -89,22 +101,14 @@ func (s *Scenario) workload(name string) *planner.Workload {
 	return new(planner.Workload)
 }
 
-// outputCap returns the largest cap that w names.
-func outputCap(w *planner.Workload) float64 {
-	most, steps := w.Call.MaxOutputTokens, w.Steps
-	for _, p := range w.Personas {
-		steps = slices.Concat(steps, p.Steps)
+// defaultDuration is an hour, unless that would be too many attempts to simulate in a
+// second or two, or not even one call.
+func defaultDuration(sources []*source, rpm float64) time.Duration {
+	attempts := 0.0
+	for _, from := range sources {
+		attempts += from.rpm * from.retries
 	}
-	for _, step := range steps {
-		most = max(most, step.Call.MaxOutputTokens)
-	}
-	return most
-}
-
-// defaultDuration is an hour, unless that would be too many calls to simulate in a
-// second or two, or not even one.
-func defaultDuration(rpm float64) time.Duration {
-	minutes := min(60, 200_000/rpm)
+	minutes := min(60, 200_000/attempts)
 	if rpm > 0 {
 		minutes = min(max(minutes, 1, 1/rpm), maxSpan.Minutes())
 	}
@@ -114,26 +118,27 @@ func defaultDuration(rpm float64) time.Duration {
 // stagedLoad returns the calls that flows make through the scenario's stages.
 func (s *Scenario) stagedLoad(flows []planner.Flow) (*load, error) {
 	sources, peak := s.sources(flows)
-	b := builder{rand: rand.New(rand.NewPCG(s.Seed, 4))}
+	b := builder{rand: rand.New(rand.NewPCG(s.Seed, 4)), due: map[*source]float64{}}
 	l := &load{stages: slices.Clone(s.Stages)}
 	if len(l.stages) == 0 {
-		l.stages = []Stage{{Name: "peak", Load: 1, Duration: defaultDuration(peak)}}
+		l.stages = []Stage{{Name: "peak", Load: 1, Duration: defaultDuration(sources, peak)}}
 	}
 	for _, from := range sources {
-		if !b.add(from, from.burst, 0, 0) {
+		if !b.add(from, math.Round(from.burst), 0, 0) {
 			return nil, field.Errorf("workloads", "have a burst or backlog of over %d calls; lower it", MaxCalls)
 		}
 	}
 	for i := range l.stages {
 		stage := &l.stages[i]
 		stage.Name = cmp.Or(stage.Name, "stage "+strconv.Itoa(i+1))
+		burst := 0.0 // given out so far
 		for _, from := range sources {
 			share := 1 / float64(len(sources))
 			if peak > 0 {
 				share = from.rpm / peak
 			}
 			rpm := share * cmp.Or(stage.RequestsPerMinute, stage.Load*peak)
-			if !b.add(from, share*float64(stage.Burst), l.span, 0) || !b.steady(from, rpm, l.span, stage.Duration) {
+			if !b.add(from, accrue(&burst, share*float64(stage.Burst)), l.span, 0) || !b.steady(from, rpm, l.span, stage.Duration) {
 				return nil, field.At("simulation.stages", i, fmt.Errorf("brings the load to over %d calls; lower its duration or its rate", MaxCalls))
 			}
 		}
@@ -155,6 +160,7 @@ func (s *Scenario) stagedLoad(flows []planner.Flow) (*load, error) {
 type builder struct {
 	rand     *rand.Rand
 	arrivals []arrival
+	due      map[*source]float64 // the steady calls so far, with their fractions
 }
 
 type arrival struct {
@@ -167,7 +173,7 @@ func (b *builder) add(from *source, n float64, start, length time.Duration) bool
 	if float64(len(b.arrivals))+n > MaxCalls {
 		return false
 	}
-	for range int(math.Round(n)) {
+	for range int(n) {
 		b.arrivals = append(b.arrivals, arrival{start + time.Duration(b.rand.Float64()*float64(length)), from})
 	}
 	return true
@@ -175,11 +181,19 @@ func (b *builder) add(from *source, n float64, start, length time.Duration) bool
 
 // steady gives each minute its share of calls.
 func (b *builder) steady(from *source, rpm float64, start, length time.Duration) bool {
-	due := func(t time.Duration) float64 { return math.Round(rpm * t.Minutes()) }
+	due := b.due[from]
 	for t := time.Duration(0); t < length; t += time.Minute {
-		if end := min(t+time.Minute, length); !b.add(from, due(end)-due(t), start+t, end-t) {
+		if step := min(time.Minute, length-t); !b.add(from, accrue(&due, rpm*step.Minutes()), start+t, step) {
 			return false
 		}
 	}
+	b.due[from] = due
 	return true
+}
+
+// accrue adds x to a total, and returns how many whole calls that brings.
+func accrue(total *float64, x float64) float64 {
+	before := math.Round(*total)
+	*total += x
+	return math.Round(*total) - before
 }

@@ -48,6 +48,8 @@ func standIn(e *providers.Entry) providertest.Config {
 		}
 	case cfg.Kind == providertest.Vertex:
 		cfg.Window = cmp.Or(cfg.Window, time.Minute)
+	case cfg.Kind == providertest.OpenAI && e.Quota.Accounting == "default":
+		cfg.Charge = providertest.ChargeReserve // its rule is not known, so take the quota's word
 	case cfg.Kind == providertest.OpenAI:
 		cfg.Charge = providertest.ChargeSum // the dearest that it is known for, as in a plan
 	case cfg.Kind == providertest.Generic: // follow the profile
@@ -86,6 +88,14 @@ func requestHeader(e *providers.Entry) http.Header {
 		return nil
 	}
 	return http.Header{"X-Vertex-Ai-Llm-Request-Type": {"dedicated"}}
+}
+
+// requestModel returns the model that calls name, on the kinds whose charges depend on it.
+func requestModel(e *providers.Entry) string {
+	if kind := kindOf(e); kind != providertest.Anthropic && kind != providertest.VertexProvisioned {
+		return ""
+	}
+	return cmp.Or(e.Quota.BaseModel, e.Model())
 }
 
 // latency returns the provider's speed: the scenario's, or one at which the mean

@@ -61,14 +61,15 @@ type Tally struct {
 	Waited      int     `json:"waited"`   // in the queue, or to retry
 	Succeeded   int     `json:"succeeded"`
 	Refused     int     `json:"refused"` // by the limiter, and never sent
-	Failed      int     `json:"failed"`  // sent, and given up
+	Failed      int     `json:"failed"`  // sent, and given up or cut short
 	SuccessRate float64 `json:"success_rate"`
 	// Refusals counts the refused calls by cause: "busy", "too_large" or "exhausted".
 	Refusals map[string]int `json:"refusals,omitempty"`
 
 	Attempts     int   `json:"attempts"`
 	Status429    int   `json:"status_429"`
-	Spilled      int   `json:"spilled,omitempty"` // served outside dedicated throughput
+	Spilled      int   `json:"spilled,omitempty"`   // served outside dedicated throughput
+	CutShort     int   `json:"cut_short,omitempty"` // stopped by the provider, as its output limit ran out
 	InputTokens  int64 `json:"input_tokens"`
 	OutputTokens int64 `json:"output_tokens"`
 
@@ -98,7 +99,7 @@ func (x *experiment) report(throttled, unthrottled []record) *Report {
 	a := newAxis(end)
 	r.Step, r.Demand = seconds(a.step), make([]float64, a.steps)
 	for i, c := range x.calls {
-		r.Demand[c.At/a.step] += g.costs[i] / (1 - x.sources[i].repeat) / a.step.Minutes()
+		r.Demand[c.At/a.step] += g.costs[i] * x.sources[i].retries / a.step.Minutes()
 	}
 	r.Throttled, r.Unthrottled = x.result(throttled, g, a), x.result(unthrottled, g, a)
 	return r
@@ -112,7 +113,7 @@ func (x *experiment) notes() (notes []string) {
 	if uncapped && holdsCap {
 		notes = append(notes, "This provider counts the output cap, and none is given, so each call names just what it writes. Set max_output_tokens.")
 	}
-	if x.provider.Kind == providertest.OpenAI {
+	if x.provider.Kind == providertest.OpenAI && x.provider.Charge == providertest.ChargeSum {
 		notes = append(notes, "OpenAI is taken to charge the prompt plus the cap. If it charges less, the limiter finds that out and sends more.")
 	}
 	if len(x.entry.Fallback) > 0 {
@@ -172,6 +173,7 @@ func (t *tallier) add(arrived time.Duration, r *record) {
 	t.Admitted += min(r.Attempts, 1)
 	t.Waited += int(min(r.Waited, 1))
 	t.Attempts, t.Status429, t.Spilled = t.Attempts+r.Attempts, t.Status429+r.Throttled, t.Spilled+r.Spilled
+	t.CutShort += r.CutShort
 	t.InputTokens, t.OutputTokens = t.InputTokens+r.Input, t.OutputTokens+r.Output
 	switch {
 	case r.Err == nil:

@@ -5,14 +5,11 @@ import (
 	"errors"
 	"math/rand/v2"
 	"net/http"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/llmthrottle/llmthrottle/internal/config"
-	"github.com/llmthrottle/llmthrottle/internal/field"
 	"github.com/llmthrottle/llmthrottle/internal/sim"
-	"github.com/llmthrottle/llmthrottle/planner"
 	"github.com/llmthrottle/llmthrottle/providers"
 	"github.com/llmthrottle/llmthrottle/providers/providertest"
 )
@@ -43,89 +40,38 @@ type experiment struct {
 	entry    *providers.Entry
 	provider providertest.Config
 	header   http.Header
+	model    string
 	timeout  time.Duration
 }
 
 func (s *Scenario) prepare() (*experiment, error) {
 	x := &experiment{timeout: s.Timeout, settings: config.Runtime{
 		Quotas: s.Plan.Quotas, SafetyFactor: s.Plan.SafetyFactor, Providers: s.Plan.Providers, Classes: s.Plan.Classes,
-		Retry: s.Retry, Queue: config.QueueBounds{MaxWaiters: s.MaxWaiters, MaxBytes: s.MaxBytes},
+		Retry: s.Retry, Queue: config.QueueBounds{MaxWaiters: cmp.Or(s.MaxWaiters, s.Plan.MaxWaiters), MaxBytes: cmp.Or(s.MaxBytes, s.Plan.MaxBytes)},
 	}}
 	_, catalog, err := x.settings.Resolve()
 	if err = cmp.Or(err, s.validate()); err != nil {
 		return nil, err
 	}
-	var flows []planner.Flow
+	choose := s.stagedSubject
 	if len(s.Trace) > 0 {
-		x.entry, err = findEntry(catalog, s.Model)
+		choose = s.traceSubject
+	}
+	on, err := choose(catalog)
+	if err != nil {
+		return nil, err
+	}
+	x.entry, x.provider, x.header, x.model = on.entry, standIn(on.entry), requestHeader(on.entry), requestModel(on.entry)
+	x.provider.Seed, x.provider.Latency = s.Seed, s.latency(on.flows, on.workload)
+	if len(s.Trace) > 0 {
+		x.load, err = s.traceLoad(on.workload)
 	} else {
-		x.entry, flows, err = s.evaluate(catalog)
+		x.load, err = s.stagedLoad(on.flows)
 	}
 	if err != nil {
 		return nil, err
 	}
-	workload := s.firstWorkload(catalog, x.entry)
-	x.provider, x.header = standIn(x.entry), requestHeader(x.entry)
-	x.provider.Seed, x.provider.Latency = s.Seed, s.latency(flows, workload)
-	if len(s.Trace) > 0 {
-		x.load, err = s.traceLoad(workload)
-	} else {
-		x.load, err = s.stagedLoad(flows)
-	}
-	return x, cmp.Or(err, x.provider.Validate())
-}
-
-// findEntry returns the quota of a model or a name, or with neither the only quota.
-func findEntry(c *providers.Catalog, model string) (*providers.Entry, error) {
-	var all, named []string
-	for _, e := range c.Entries() {
-		if all = append(all, e.Key); model == "" || e.Quota.Model == model || slices.Contains(e.Quota.Models, model) {
-			named = append(named, e.Key)
-		}
-	}
-	switch {
-	case len(all) == 0:
-		return nil, field.Errorf("quotas", "is missing; add an entry with its provider, model and limits")
-	case len(named) == 1:
-		model = named[0]
-	case len(named) > 1 && !slices.Contains(all, model):
-		return nil, field.Errorf("simulation.model", "must choose among several quotas; write the name of one, such as %q or %q", named[0], named[1])
-	}
-	if _, e := c.Find("", model); e.Key != "" {
-		return e, nil
-	}
-	return nil, field.Errorf("simulation.model", "%q has no quota; %s", model, field.Suggest(model, all))
-}
-
-// evaluate returns the quota to simulate, and what the workloads ask of it.
-func (s *Scenario) evaluate(c *providers.Catalog) (*providers.Entry, []planner.Flow, error) {
-	if len(s.Plan.Workloads) == 0 {
-		return nil, nil, field.Errorf("workloads", "is missing; add one with its rate and tokens, or give a trace")
-	}
-	plan, err := planner.Evaluate(s.Plan)
-	if err != nil {
-		return nil, nil, err
-	}
-	e, err := findEntry(c, cmp.Or(s.Model, plan.Quota, plan.Quotas[0].Name))
-	if err != nil {
-		return nil, nil, err
-	}
-	for _, q := range plan.Quotas {
-		if q.Name == e.Key {
-			return e, q.Flows, nil
-		}
-	}
-	return nil, nil, field.Errorf("simulation.model", "%q has no workload; add one, or give a trace", s.Model)
-}
-
-// firstWorkload returns the first workload of calls on e, or an empty one.
-func (s *Scenario) firstWorkload(c *providers.Catalog, e *providers.Entry) *planner.Workload {
-	for i := range s.Plan.Workloads {
-		if _, found := c.Find("", s.Plan.Workloads[i].Call.Model); found == e {
-			return &s.Plan.Workloads[i]
-		}
-	}
-	return new(planner.Workload)
+	return x, cmp.Or(x.checkAttempts(), x.provider.Validate())
 }
 
 // call returns call i as the provider is to see it. As in a plan, one that names
@@ -134,7 +80,7 @@ func (x *experiment) call(i int) sim.Call {
 	const bytesPerToken = 4
 	c, from := &x.calls[i], x.sources[i]
 	return sim.Call{Class: c.Class, Timeout: x.timeout, Call: providertest.Call{
-		Header: x.header, PromptBytes: c.Input * bytesPerToken,
+		Model: x.model, Header: x.header, PromptBytes: c.Input * bytesPerToken,
 		PrefixBytes: c.Cached * bytesPerToken, PrefixID: from.id, PrefixCached: from.logged,
 		Output: c.Output, MaxOutput: cmp.Or(from.maxOutput, int(x.entry.Limits.Rule.DefaultCap), c.Output, 1),
 	}}
@@ -147,7 +93,10 @@ type record struct {
 	end      time.Duration // from the start of the load
 }
 
-var errStuck = errors.New("the call never ended")
+var (
+	errStuck    = errors.New("the call never ended")
+	errCutShort = errors.New("the provider cut the reply short")
+)
 
 func (x *experiment) replay(w *sim.World, client sim.Client) []record {
 	records, open := make([]record, len(x.calls)), 0
@@ -158,11 +107,14 @@ func (x *experiment) replay(w *sim.World, client sim.Client) []record {
 		client.Do(x.call(i), func(o sim.Outcome) {
 			open--
 			r := &records[i]
+			if o.CutShort > 0 {
+				o.Err = cmp.Or(o.Err, errCutShort)
+			}
 			r.Add(o)
 			if r.end = w.Elapsed(); o.Err != nil {
 				return
 			}
-			if r.answered++; repeats.Float64() < x.sources[i].repeat {
+			if r.answered++; repeats.Float64() < 1-1/x.sources[i].retries {
 				r.Err = errStuck
 				start(i)
 			}

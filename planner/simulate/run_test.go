@@ -5,6 +5,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -55,6 +56,7 @@ func TestSteadyLoadAgreesWithThePlan(t *testing.T) {
 		"requests":    generic(limits{RPM: 300, TPM: 3e6}),
 		"tokens":      generic(limits{RPM: 1000, TPM: 1e6}),
 		"openai":      {Provider: "openai", Limits: tpm},
+		"settled":     {Provider: "openai", Accounting: "default", Limits: tpm},
 		"azure":       {Provider: "azure", Limits: limits{RPM: 6000, TPM: 1e6}},
 		"ptus":        {Provider: "azure", PTUs: 100, TPMPerUnit: 10_000},
 		"input":       {Provider: "anthropic", Limits: limits{InputTPM: 800_000, OutputTPM: 400_000}},
@@ -94,6 +96,59 @@ func TestRetryMultiplier(t *testing.T) {
 	r := run(t, s).Throttled
 	near(t, "the steady rate", r.SteadyRPM, 579.15, 0.01)
 	near(t, "attempts a call", float64(r.Attempts)/float64(r.Calls), 1.12, 0.01)
+}
+
+func TestHaiku35PaysForCacheReads(t *testing.T) {
+	q := providers.Quota{Provider: "anthropic", BaseModel: "claude-3-5-haiku-20241022", Limits: providers.Limits{InputTPM: 300_000}}
+	s := scenario(q, 300, simulate.Stage{Duration: 6 * time.Minute, Load: 1})
+	s.Plan.Workloads[0].Call.CachedTokens = 2000
+	near(t, "the steady rate", run(t, s).Throttled.SteadyRPM, 100, 0.03)
+}
+
+func TestStepsKeepTheirOwnCaps(t *testing.T) {
+	step := func(model string, maxOutput float64) planner.Step {
+		return planner.Step{Call: planner.Call{Model: model, InputTokens: 2000, OutputTokens: 20, MaxOutputTokens: maxOutput}}
+	}
+	s := scenario(providers.Quota{Provider: "azure", Limits: providers.Limits{TPM: 1e6}}, 0, simulate.Stage{Duration: time.Minute, Load: 1})
+	s.Plan.Quotas = append(s.Plan.Quotas, providers.Quota{Provider: "azure", Model: "writer"})
+	s.Plan.Workloads[0] = planner.Workload{JourneysPerMinute: 10, Turns: 1, Steps: []planner.Step{step("m", 50), step("m", 150), step("writer", 16_000)}}
+	r, demand := run(t, s), 0.0
+	for _, d := range r.Demand {
+		demand += d * float64(r.Step) / 60
+	}
+	near(t, "the tokens demanded", demand, 10*(2050+2150), 1e-9)
+}
+
+func TestATraceTakesAfterItsWorkload(t *testing.T) {
+	s := scenario(generic(providers.Limits{RPM: 1000}), 60)
+	s.Plan.Quotas = append(s.Plan.Quotas, providers.Quota{Provider: "generic", Model: "traced", Limits: providers.Limits{RPM: 5000}})
+	s.Trace = slices.Repeat([]simulate.Call{{Input: 100, Output: 10}}, 1000)
+	s.Plan.Workloads = append(s.Plan.Workloads, planner.Workload{RetryMultiplier: 2, Call: planner.Call{Model: "traced", ServiceTime: 30 * time.Second}})
+	r := run(t, s)
+	if r.Quota != "generic/traced" {
+		t.Errorf("%s is simulated", r.Quota)
+	}
+	near(t, "attempts", float64(r.Throttled.Attempts), 2000, 0.05)
+	near(t, "the time of a call", r.Throttled.Total.Mean, 60, 0.05)
+}
+
+func TestRepliesThatAreCutShortFail(t *testing.T) {
+	s := scenario(providers.Quota{Provider: "bedrock-mantle", Limits: providers.Limits{OutputTPM: 30_000}}, 100, simulate.Stage{Duration: 5 * time.Minute, Load: 1})
+	r := run(t, s)
+	if got := r.Unthrottled; got.CutShort < 250 || got.Failed != got.CutShort {
+		t.Errorf("unthrottled: %+v", got.Tally)
+	}
+	if got := r.Throttled; got.Failed != got.CutShort || got.Succeeded < 2*r.Unthrottled.Succeeded {
+		t.Errorf("throttled: %+v", got.Tally)
+	}
+}
+
+func TestFractionsOfCallsAddUp(t *testing.T) {
+	s := scenario(generic(providers.Limits{RPM: 100}), 1, slices.Repeat([]simulate.Stage{{Duration: 20 * time.Second, Load: 1, Burst: 1}}, 6)...)
+	s.Plan.Workloads = slices.Repeat(s.Plan.Workloads, 3)
+	if got := run(t, s).Traffic.Calls; got != 3*2+6 {
+		t.Errorf("got %d calls, want 2 of each workload and 6 in bursts", got)
+	}
 }
 
 func TestStages(t *testing.T) {
@@ -202,6 +257,10 @@ func TestErrorsNameTheField(t *testing.T) {
 		{"quotas[0].limits.rpm:", func(s *S) { s.Plan.Quotas[0].Limits.RPM = math.NaN() }},
 		{"workloads: is missing", func(s *S) { s.Plan.Workloads = nil }},
 		{"workloads[0].input_tokens:", func(s *S) { s.Plan.Workloads[0].Call.InputTokens = -1 }},
+		{"workloads: make over", func(s *S) { s.Stages[0].Load, s.Plan.Workloads[0].RetryMultiplier = 100, 1000 }},
+		{"workloads[0].retry_multiplier:", func(s *S) {
+			s.Stages, s.Trace, s.Plan.Workloads[0].RetryMultiplier = nil, make([]simulate.Call, 1), 0.5
+		}},
 		{"simulation.model:", func(s *S) { s.Model = "other" }},
 		{"simulation.timeout:", func(s *S) { s.Timeout = -1 }},
 		{"simulation.first_token:", func(s *S) { s.FirstToken = math.MaxInt64 }},

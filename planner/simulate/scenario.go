@@ -17,15 +17,16 @@ type Scenario struct {
 	// is the one that a program would run: with no safety factor, it uses it all.
 	Plan  planner.Plan
 	Retry retry.Policy
-	// MaxWaiters and MaxBytes bound each queue, as they do in a limiter.
+	// MaxWaiters and MaxBytes bound each queue, as they do in a limiter. If they are
+	// zero, the Plan's.
 	MaxWaiters int
 	MaxBytes   int64
 
 	// Model is the model or the name of the quota to simulate. If it is empty, the
-	// only one, or the one that the workloads use most.
+	// only one, or that of the [TracedWorkload], or the one that the workloads use most.
 	Model string
 	// Trace is the calls to replay. Without one, the workloads run through Stages.
-	// With neither, they run at their peak for an hour, or about 200,000 calls.
+	// With neither, they run at their peak for an hour, or about 200,000 attempts.
 	Trace  []Call
 	Stages []Stage
 	Seed   uint64

@@ -135,7 +135,7 @@ func (x *experiment) overloadEnd(g *gauge) (at time.Duration) {
 	var last time.Duration
 	rate := g.limit * cmp.Or(x.entry.Quota.SafetyFactor, 1)
 	for i, c := range x.calls {
-		excess, last = max(0, excess-rate*(c.At-last).Minutes())+g.costs[i]/(1-x.sources[i].repeat), c.At
+		excess, last = max(0, excess-rate*(c.At-last).Minutes())+g.costs[i]*x.sources[i].retries, c.At
 		if excess > most {
 			most, at = excess, c.At
 		}

@@ -19,8 +19,9 @@ const (
 	MaxCalls      = 2_000_000
 	MaxTraceBytes = 1 << 30
 
-	maxSpan   = 366 * 24 * time.Hour
-	maxTokens = 100_000_000 // in one call
+	maxAttempts = 2 * MaxCalls
+	maxSpan     = 366 * 24 * time.Hour
+	maxTokens   = 100_000_000 // in one call
 )
 
 // A Call is one model call in a trace.
