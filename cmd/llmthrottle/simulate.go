@@ -73,10 +73,13 @@ func scenario(f *config.File) simulate.Scenario {
 		FirstToken: from.FirstToken, OutputTokensPerSecond: from.OutputTokensPerSecond,
 	}
 	for _, st := range from.Stages {
-		stage := simulate.Stage{Name: st.Name, Duration: st.Duration, RequestsPerMinute: st.RequestsPerMinute, Burst: st.Burst}
+		stage := simulate.Stage{Name: st.Name, Duration: st.Duration, Burst: st.Burst}
+		if st.RequestsPerMinute != nil {
+			stage.RequestsPerMinute = *st.RequestsPerMinute
+		}
 		if st.Load != nil {
 			stage.Load = *st.Load
-		} else if st.RequestsPerMinute == 0 {
+		} else if st.RequestsPerMinute == nil {
 			stage.Load = 1
 		}
 		s.Stages = append(s.Stages, stage)

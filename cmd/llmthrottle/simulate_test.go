@@ -50,7 +50,7 @@ func TestSimulateExamples(t *testing.T) {
 }
 
 func TestSimulateStagesAndFlags(t *testing.T) {
-	name := simulationFile(t, "{seed: 7, stages: [{duration: 1m}, {duration: 1m, load: 0, burst: 5}, {duration: 30s, requests_per_minute: 20}]}")
+	name := simulationFile(t, "{seed: 7, stages: [{duration: 1m}, {duration: 1m, load: 0, burst: 5}, {duration: 30s, requests_per_minute: 20}, {duration: 1m, requests_per_minute: 0}]}")
 	for _, c := range []struct {
 		flags       []string
 		calls, seed int
@@ -70,11 +70,11 @@ func TestSimulateStagesAndFlags(t *testing.T) {
 
 func TestSimulateErrors(t *testing.T) {
 	for settings, want := range map[string]string{
-		"{stages: [{duration: 1m, load: -1}]}":               "s.yaml:3: simulation.stages[0].load",
-		"{stages: [{duration: 1m, requests_per_minute: 0}]}": "s.yaml:3: simulation.stages[0].requests_per_minute",
-		"{stages: [{load: 2}]}":                              "s.yaml:3: simulation.stages[0].duration",
-		"{trace: s.yaml}":                                    "s.yaml: line 1:",
-		"{trace: t.csv, time_unit: -1s}":                     "s.yaml:3: simulation.time_unit",
+		"{stages: [{duration: 1m, load: -1}]}":                "s.yaml:3: simulation.stages[0].load",
+		"{stages: [{duration: 1m, requests_per_minute: -1}]}": "s.yaml:3: simulation.stages[0].requests_per_minute",
+		"{stages: [{load: 2}]}":                               "s.yaml:3: simulation.stages[0].duration",
+		"{trace: s.yaml}":                                     "s.yaml: line 1:",
+		"{trace: t.csv, time_unit: -1s}":                      "s.yaml:3: simulation.time_unit",
 	} {
 		if out := simulated(t, exitBadInput, "simulate", simulationFile(t, settings)); !strings.Contains(out, want) {
 			t.Errorf("%s: got %q, want %q", settings, out, want)

@@ -22,6 +22,6 @@ type Stage struct {
 	Name              string
 	Duration          time.Duration
 	Load              *float64 `number:"decimal"`
-	RequestsPerMinute float64
+	RequestsPerMinute *float64
 	Burst             int
 }
