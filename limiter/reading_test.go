@@ -141,3 +141,17 @@ func TestTheMarginOfAWindowIsPaced(t *testing.T) {
 	r.Advance(10 * sec)
 	r.wantAdmitted(calls[30:], 0, sec/2, 3*sec/2, 5*sec/2)
 }
+
+func TestALateReadingOfAFullWindowIsNoOtherConsumer(t *testing.T) {
+	window := shaped(tpm(60_000), limiter.Window)
+	r := newRig(t, window)
+	first := r.take(tokens(59_000))
+	first.Accept(reading(window, 1000))
+	r.Advance(55 * sec)
+	slow := r.take(tokens(1000))
+	r.Advance(6 * sec) // the first has left the window, but had not when the provider answered
+	slow.Accept(reading(window, 0))
+	if n := r.fit(tokens(1000)); n != 59 {
+		t.Errorf("%d calls fit, want 59", n)
+	}
+}

@@ -67,7 +67,7 @@ func (w *window) sent(t *ticket, h *hold) {
 // read applies a reading that shows at least used, from a call that left mk at sent.
 func (w *window) read(p *pool, mk *mark, sent instant, r *Reading, used float64, now instant) {
 	least, most := used-max(mk.most, p.Used), used-mk.least
-	spent := r.Remaining < p.amount()/100 && p.Used < 0.98*p.amount()
+	spent := r.Remaining < p.amount()/100 && max(mk.most, p.Used) < 0.98*p.amount()
 	stranger := spent || least > p.amount()/100
 	switch {
 	case stranger && p.behind(now):
