@@ -48,7 +48,8 @@ type Limit struct {
 	// fraction of a Window, through which calls are spread evenly.
 	Margin float64
 	// Guard allows for transit time and clock skew at the edges of a Window or
-	// Calendar period. A crowd that has waited for such an edge goes gradually.
+	// Calendar period. A crowd that has waited for such an edge goes gradually. Once
+	// the key has been refused, it is also added to a wait for a Bucket of Requests.
 	Guard time.Duration
 	// Zone is where a Calendar day starts at midnight. If it is nil, UTC.
 	Zone *time.Location

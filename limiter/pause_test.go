@@ -127,3 +127,19 @@ func TestASecondSlowDownCutsTheRateOnlyAsTheFirstDid(t *testing.T) {
 		t.Error("the ramp started again from its least rate")
 	}
 }
+
+func TestARefusalPutsASmallBucketOnItsGuard(t *testing.T) {
+	for burst, want := range map[float64][]time.Duration{1: {0, 1040 * ms, 2080 * ms}, 2: {0, 0, 1040 * ms, 2040 * ms}} {
+		limit := rpm(60)
+		limit.Burst, limit.Guard = burst, 40*ms
+		r := newRig(t, limit)
+		r.take(tokens(0)).Throttled(limiter.Throttle{})
+		r.Advance(time.Hour)
+		r.take(tokens(0)).Cancel() // ends the ramp
+		r.Advance(time.Hour)
+		r.start = r.Now()
+		calls := r.submitN(len(want), tokens(0))
+		r.Advance(time.Minute)
+		r.wantAdmitted(calls, want...)
+	}
+}

@@ -160,8 +160,9 @@ func (p *pool) wait(cost float64, c claim, now instant) time.Duration {
 	switch need := p.need(cost, c); {
 	case p.Kind != ledger.Bucket:
 		return max(p.Wait(need), p.windowWait(cost, c, now))
-	case !p.Fits(need):
-		return p.Wait(need)
+	case !p.Fits(need) || now < p.paceAt:
+		p.paceAt = min(p.paceAt, now.add(p.Wait(1)+p.Guard)) // the limit may have risen
+		return max(p.Wait(need), p.paceAt.sub(now))
 	}
 	return 0
 }

@@ -54,10 +54,7 @@ func (g *group) retract(pr *proposal) {
 // undo ends a ticket that no caller has seen.
 func (g *group) undo(t *ticket) {
 	t.key.calls.add(-1, g.now, callPeriod)
-	for _, h := range t.holds {
-		h.pool.paceAt = h.pool.paceAt.add(-h.paced)
-	}
-	t.giveBack(g.now, func(*hold) bool { return true })
+	t.cancel(g.now)
 	g.close(t)
 }
 

@@ -83,7 +83,7 @@ func (k *key) trickle(now instant) {
 func (k *key) ease(w *waiter, now instant) {
 	const crowd, long = 2 * firstWindow, 15 * time.Second
 	if k.waiting > crowd && now.sub(max(k.lastCall, w.arrived)) > long &&
-		slices.ContainsFunc(k.draws, func(d draw) bool { return d.limit.Guard > 0 }) {
+		slices.ContainsFunc(k.draws, func(d draw) bool { return d.limit.Guard > 0 && d.limit.Shape != Bucket }) {
 		k.trickle(now)
 	}
 }

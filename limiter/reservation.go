@@ -152,9 +152,17 @@ func (r Reservation) Throttled(th Throttle, readings ...Reading) (paused time.Du
 // Cancel ends a call that was never sent. All that it took returns.
 func (r Reservation) Cancel() {
 	r.with(func(g *group, t *ticket) {
-		t.giveBack(g.now, func(*hold) bool { return true })
+		t.cancel(g.now)
 		g.end(t)
 	})
+}
+
+// cancel returns all that t took, and the turns that it put off.
+func (t *ticket) cancel(now instant) {
+	for _, h := range t.holds {
+		h.pool.paceAt = h.pool.paceAt.add(-h.paced)
+	}
+	t.giveBack(now, func(*hold) bool { return true })
 }
 
 // rejected returns a call's tokens, and what the readings say of the cause.

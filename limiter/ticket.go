@@ -108,7 +108,12 @@ func (k *key) admit(t *ticket, c claim, place uint64, now instant) Reservation {
 
 	for i := range t.holds {
 		h := &t.holds[i]
-		if t.take(h, now); h.pool.Kind != ledger.Bucket && h.pool.paces(c, now) {
+		switch t.take(h, now); {
+		case h.pool.Kind == ledger.Bucket:
+			if k.pause.round > 0 {
+				h.guard(now)
+			}
+		case h.pool.paces(c, now):
 			t.pace(h, c, now)
 		}
 	}
@@ -147,8 +152,19 @@ func (t *ticket) pace(h *hold, c claim, now instant) {
 	if !c.paced {
 		now = now.add(-p.Span / 120) // a turn that was taken late is made up for
 	}
-	next := max(p.paceAt, now).add(min(p.paceOf(cost, c), p.Span))
-	p.paceAt, h.paced = next, next.sub(p.paceAt)
+	h.putBack(max(p.paceAt, now).add(min(p.paceOf(cost, c), p.Span)))
+}
+
+// guard holds back the next call, if this one has emptied a bucket of requests. It
+// might travel faster, and reach the provider before the refill.
+func (h *hold) guard(now instant) {
+	if p := h.pool; p.Guard > 0 && h.limit.Unit == Requests && !p.Fits(1) {
+		h.putBack(now.add(p.Wait(1) + p.Guard))
+	}
+}
+
+func (h *hold) putBack(paceAt instant) {
+	h.pool.paceAt, h.paced = paceAt, paceAt.sub(h.pool.paceAt)
 }
 
 // change makes h hold amount instead.

@@ -127,8 +127,12 @@ func withSlack(l limiter.Limit) limiter.Limit {
 	case l.Per > time.Hour: // what stood idle in so slow a bucket would be lost for hours
 	case l.Unit == limiter.Tokens:
 		l.Margin = tokenMargin
-	case size*requestMargin >= 1: // a small bucket has no whole request to spare
+	case size*requestMargin >= 1:
 		l.Margin = requestMargin
+	case size > 0: // it has no whole request to spare
+		// The guard is free while there is room for its refill, and otherwise costs 4%.
+		each := l.Per.Seconds() / (l.Amount * cmp.Or(l.Share, 1))
+		l.Guard = min(maxGuard, l.Per/4, time.Duration(min(each*max(0.04, (size-1)/2), 1)*float64(time.Second)))
 	}
 	return l
 }
