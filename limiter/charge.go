@@ -34,11 +34,13 @@ type suspect struct {
 // A chargeMark is what a suspect predicts of one call.
 type chargeMark struct{ own, least float64 }
 
+// refill returns what the provider's bucket regains in d.
+func (p *pool) refill(d time.Duration) float64 { return p.amount() * float64(d) / float64(p.limit.Per) }
+
 func (s *suspect) advance(p *pool, now instant) {
 	if now > s.at {
-		regained := p.amount() * float64(now.sub(s.at)) / float64(p.limit.Per)
 		// The cap lets a suspect that has been far out be believed again.
-		s.used, s.at = max(0, min(s.used, 2*p.Size)-regained), now
+		s.used, s.at = max(0, min(s.used, 2*p.Size)-p.refill(now.sub(s.at))), now
 	}
 }
 
@@ -46,6 +48,7 @@ func (c *charge) sent(t *ticket, h *hold, now instant) {
 	const decay = 0.9
 	c.held = decay*c.held + h.amount
 	rule := h.limit.Rule
+	late := h.pool.refill(transit) // this call may take longer to arrive than those before it
 	for i := range c.suspects {
 		s := &c.suspects[i]
 		rule.Holds = holdings[i]
@@ -53,7 +56,7 @@ func (c *charge) sent(t *ticket, h *hold, now instant) {
 		s.advance(h.pool, now)
 		s.used += own
 		s.low = decay*s.low + own
-		h.mark.charge[i] = chargeMark{own, max(own, s.used-s.recent.add(own, now))}
+		h.mark.charge[i] = chargeMark{own, max(own, s.used-s.recent.add(own, now)-late)}
 	}
 }
 
@@ -91,7 +94,7 @@ func (k *key) cross(p *pool, amount float64, now instant) {
 // read tests the suspects against a reading of at most used.
 func (c *charge) read(t *ticket, h *hold, used float64, now instant) {
 	p := h.pool
-	regained := p.amount() * float64(now.sub(t.sent)) / float64(p.limit.Per)
+	regained := p.refill(now.sub(t.sent))
 	for i := range c.suspects {
 		s, mk := &c.suspects[i], h.mark.charge[i]
 		s.advance(p, now)

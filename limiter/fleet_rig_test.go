@@ -133,12 +133,3 @@ func (f *testFleet) wantWait(replica int, req limiter.Request, most time.Duratio
 	}
 	return res
 }
-
-func tpd(n float64) limiter.Limit {
-	return limiter.Limit{Name: "tpd", Unit: limiter.Tokens, Amount: n, Per: 24 * time.Hour, Shape: limiter.Calendar}
-}
-
-func withCap(r limiter.Request, output int64) limiter.Request {
-	r.Estimate.MaxOutput = output
-	return r
-}

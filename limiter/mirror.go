@@ -17,6 +17,8 @@ import (
 type mirror struct {
 	lastSent                instant // of the call whose reading was used last
 	lastRead, lastCorrected instant
+	lastRaised              instant // when a correction last added to the drain
+	restarted               instant // when the limit last changed
 	corrected               float64 // the sum of all corrections to Used
 	refunded                float64 // and of all refunds
 	drain                   float64 // what other consumers take in a second, judging by them
@@ -55,6 +57,17 @@ func (g *gauge) add(amount float64, now instant) float64 {
 	before := g.level(now)
 	g.at, g.amount = now, before+amount
 	return before
+}
+
+// restart records that the provider has changed the limit. What it counts as used may
+// have jumped too, which is no evidence of its charge or of other consumers.
+func (m *mirror) restart(now instant) {
+	m.restarted, m.drain = now, 0
+	if m.charge != nil {
+		for i := range m.charge.suspects {
+			m.charge.suspects[i].used = 0
+		}
+	}
 }
 
 // sent marks a hold that has just been taken.
@@ -122,7 +135,7 @@ func (m *mirror) read(t *ticket, h *hold, r *Reading, now instant) {
 		// Nothing left may hide a debt, and with no limit given, ours may be too low.
 		atMost = 1e18
 	}
-	if m.charge != nil && p.Kind == ledger.Bucket {
+	if m.charge != nil && p.Kind == ledger.Bucket && t.sent >= m.restarted {
 		m.charge.read(t, h, atMost, now)
 	}
 	if t.sent < m.lastSent {
@@ -184,11 +197,13 @@ func (m *mirror) adopt(p *pool, delta float64, now instant) {
 	// Corrections that keep coming are a rate. Allowing for it matters most to a
 	// large call, which waits long and gets no readings meanwhile.
 	const settling = 12 * time.Second
-	if m.lastRead != 0 && delta != 0 {
+	if m.lastRead != 0 && delta != 0 && now != m.restarted {
 		// Nobody keeps up more than the whole refill, so a burst says little of a rate.
 		refill := (p.Rate + m.drain) * min(now.sub(m.lastCorrected), settling/2).Seconds()
 		m.drain = max(0, m.drain+min(delta, refill)/max(settling, now.sub(m.lastRead)).Seconds())
-		m.lastCorrected = now
+		if m.lastCorrected = now; delta > 0 {
+			m.lastRaised = now
+		}
 		p.resize(now)
 	}
 	m.lastRead = now
@@ -204,9 +219,13 @@ func (m *mirror) adjust(p *pool) {
 	p.Rate -= m.drain
 }
 
-// review doubts a heavy drain that no reading has confirmed lately. It keeps back the
-// very calls that would bring one.
+// review doubts a drain that no reading has confirmed lately. A false one can hide in
+// the range that readings allow, and a heavy one keeps back the very calls that would
+// bring them.
 func (m *mirror) review(p *pool, now instant) {
+	if now.sub(m.lastRaised) > 30*time.Second {
+		m.drain *= 0.9
+	}
 	if now.sub(m.lastRead) > 30*time.Second {
 		m.drain = min(m.drain, (p.Rate+m.drain)/2)
 	}

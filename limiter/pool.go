@@ -16,10 +16,11 @@ type pool struct {
 	limit  *Limit
 	origin origin
 
-	reported  float64 // the Amount that readings give, or zero
-	confirmed instant // when they last gave it
-	margin    float64 // the room that every call leaves standing
-	ceiling   float64 // the most that one call can cost
+	reported   float64 // the Amount that readings give, or zero
+	confirmed  instant // when they last gave it
+	reportedTo instant // and when the latest call that they came with was sent
+	margin     float64 // the room that every call leaves standing
+	ceiling    float64 // the most that one call can cost
 
 	open      float64 // held by calls in flight
 	spent     meter

@@ -3,6 +3,7 @@ package limiter
 import (
 	"cmp"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/llmthrottle/llmthrottle/limiter/internal/ledger"
@@ -25,10 +26,14 @@ func (g *group) read(t *ticket, readings []Reading, refused bool) (c cause) {
 			}
 			continue
 		}
-		p, isNew := k.follower(r, g.now)
+		if k.outdated(&r.Limit, t.sent) {
+			continue
+		}
+		p, isNew := k.follower(r, t.sent, g.now)
 		if p == nil {
 			continue
 		}
+		k.supersede(&r.Limit, readings)
 		c.known = c.known || isNew && r.Remaining < 0
 		h := t.hold(p)
 		if h == nil || !(r.Remaining >= 0) || math.IsInf(r.Remaining, 0) || !(r.Rounding >= 0) {
@@ -64,13 +69,37 @@ func (k *key) onlyStates(r *Reading) bool {
 	return own == nil && twin == nil
 }
 
-// follower records the limit that r reports, and returns the pool that stands
-// for the provider's own, or nil.
+// outdated reports whether a limit that was given to a call sent at the given time has
+// changed since. A slow reply would bring the old one back.
+func (k *key) outdated(limit *Limit, sent instant) (changed bool) {
+	for _, d := range k.draws {
+		if p := d.pool; sent < p.reportedTo && limit.Amount != 0 && d.limit.Name == limit.Name {
+			if p.reported == limit.Amount {
+				return false
+			}
+			changed = true
+		}
+	}
+	return changed
+}
+
+// supersede drops the pools that were learned under the name of a limit, if the
+// readings no longer give their period.
+func (k *key) supersede(limit *Limit, readings []Reading) {
+	k.draws = slices.DeleteFunc(k.draws, func(d draw) bool {
+		l := d.limit
+		return l.Per != limit.Per && l.Name == limit.Name && d.pool.origin == learned &&
+			!slices.ContainsFunc(readings, func(r Reading) bool { return r.Limit.Name == l.Name && r.Limit.Per == l.Per })
+	})
+}
+
+// follower records the limit that r reports to a call sent at the given time, and
+// returns the pool that stands for the provider's own, or nil.
 //
 // A configured pool does if it is no smaller. A smaller one is the user's own
 // ceiling, and the provider having more left says nothing about it. The key then
 // gains a second pool to follow the provider's.
-func (k *key) follower(r *Reading, now instant) (p *pool, isNew bool) {
+func (k *key) follower(r *Reading, sent, now instant) (p *pool, isNew bool) {
 	limit := &r.Limit
 	if limit.Amount != 0 && limit.validate() != nil {
 		return nil, false
@@ -81,14 +110,14 @@ func (k *key) follower(r *Reading, now instant) (p *pool, isNew bool) {
 		if own.limit.Per != limit.Per && limit.Per > 0 {
 			amount *= float64(own.limit.Per) / float64(limit.Per)
 		}
-		own.report(amount, now)
+		own.report(amount, sent, now)
 		whole := own.origin == configured && cmp.Or(own.limit.Share, 1) == 1
 		if whole && own.limit.Per == limit.Per && amount <= own.limit.Amount {
 			return own, false
 		}
 	}
 	if twin != nil {
-		twin.report(limit.Amount, now)
+		twin.report(limit.Amount, sent, now)
 		return twin, false
 	}
 	if limit.Amount == 0 {
@@ -98,10 +127,10 @@ func (k *key) follower(r *Reading, now instant) (p *pool, isNew bool) {
 	learnt := *limit
 	learnt.Scope, learnt.Private = "", false
 	if own == nil && cmp.Or(learnt.Share, 1) < 1 {
-		k.learn(learnt, rationed, now)
+		k.learn(learnt, rationed, sent, now)
 	}
 	learnt.Share = 0
-	return k.learn(learnt, learned, now), true
+	return k.learn(learnt, learned, sent, now), true
 }
 
 // pools returns the key's pools for a reported limit: its ceiling, and the one
@@ -134,20 +163,24 @@ func (k *key) pools(limit *Limit) (own, twin *pool) {
 	return own, twin
 }
 
-func (k *key) learn(limit Limit, from origin, now instant) *pool {
+func (k *key) learn(limit Limit, from origin, sent, now instant) *pool {
 	p := k.gain(limit, from, now)
 	if p != nil {
-		p.report(limit.Amount, now)
+		p.report(limit.Amount, sent, now)
 		k.inherit(k.draws[len(k.draws)-1], nil, now)
 		k.reconsider()
 	}
 	return p
 }
 
-// report records that the provider gave amount as the limit, or none if zero.
-func (p *pool) report(amount float64, now instant) {
+// report records that the provider gave amount as the limit, or none if zero, to a
+// call sent at the given time.
+func (p *pool) report(amount float64, sent, now instant) {
 	changed := p.confirmed == 0 || amount != 0 && amount != p.reported
-	p.confirmed, p.reported = now, cmp.Or(amount, p.reported)
+	if changed && p.mirror != nil && p.reported != 0 {
+		p.mirror.restart(now)
+	}
+	p.confirmed, p.reported, p.reportedTo = now, cmp.Or(amount, p.reported), max(p.reportedTo, sent)
 	if changed {
 		p.resize(now)
 	}

@@ -155,3 +155,74 @@ func TestALateReadingOfAFullWindowIsNoOtherConsumer(t *testing.T) {
 		t.Errorf("%d calls fit, want 59", n)
 	}
 }
+
+func TestASlowReplyDoesNotBringBackAnOldLimit(t *testing.T) {
+	r := newRig(t)
+	slow := r.take(tokens(0))
+	r.Advance(sec)
+	r.take(tokens(0)).Accept(reading(tpm(24_000), 0))
+	slow.Accept(reading(tpm(60_000), 60_000))
+	r.wantRemaining(0)
+}
+
+func TestALimitWithANewPeriodReplacesTheOld(t *testing.T) {
+	r := newRig(t)
+	for _, per := range []time.Duration{2 * sec, sec} {
+		limit := rpm(1)
+		limit.Per = per
+		r.take(tokens(0)).Accept(reading(limit, -1))
+		r.Advance(per)
+	}
+	if pools := r.state(key).Pools; len(pools) != 1 {
+		t.Errorf("got %+v, want one pool", pools)
+	}
+}
+
+func TestALimitThatFallsAndReturnsIsFollowed(t *testing.T) {
+	h := newHost(t, 600_000)
+	h.readings, h.charge = true, func(e reserve.Estimate) int64 { return e.MaxOutput }
+	h.limit.Rule = reserve.Rule{Holds: reserve.HoldUnsure, Settles: reserve.SettleNever}
+	h.saturate(200, 4096)
+	h.Advance(2 * time.Minute)
+	for _, limit := range []float64{240_000, 600_000} {
+		h.limit.Amount, h.used = limit, h.used*limit/h.limit.Amount
+		h.wantRate(30*sec, 0.98*limit, 1.02*limit)
+	}
+	h.wantRefused(0.002)
+}
+
+func TestADrainThatNoReadingConfirmsFades(t *testing.T) {
+	limit := tpm(60_000)
+	r := newRig(t, limit)
+	for left := 60_000.0; left >= 0; left -= 6000 {
+		r.take(tokens(0)).Accept(reading(limit, left))
+		r.Advance(sec)
+	}
+	vague := reading(limit, 30_000)
+	vague.Rounding = 30_000 // it agrees with any ledger
+	for range 60 {
+		r.Advance(5 * sec)
+		r.take(tokens(0)).Accept(vague)
+	}
+	r.fit(tokens(1000))
+	r.Advance(30 * sec)
+	if n := r.fit(tokens(1000)); n < 29 {
+		t.Errorf("%d calls fit after half a minute, want 30", n)
+	}
+}
+
+func TestTransitTimeRefutesNoCharge(t *testing.T) {
+	limit := tpm(6_000_000)
+	limit.Rule = reserve.Rule{Holds: reserve.HoldUnsure, Settles: reserve.SettleNever}
+	r, call := newRig(t, limit), withCap(tokens(10), 4000)
+	r.take(call).Accept(reading(limit, 6_000_000-4010))
+	r.Advance(time.Minute)
+	for range 7 {
+		r.take(call)
+	}
+	r.Advance(240 * ms)
+	r.take(call).Accept(reading(limit, 6_000_000-4010)) // it took 100 ms longer, and found the others refilled
+	if held := r.take(call).Held(); held != 4010 {
+		t.Errorf("%d held, want the cap too", held)
+	}
+}

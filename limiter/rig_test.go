@@ -28,6 +28,10 @@ func tpm(n float64) limiter.Limit {
 	return limiter.Limit{Name: "tpm", Unit: limiter.Tokens, Amount: n, Per: time.Minute}
 }
 
+func tpd(n float64) limiter.Limit {
+	return limiter.Limit{Name: "tpd", Unit: limiter.Tokens, Amount: n, Per: 24 * time.Hour, Shape: limiter.Calendar}
+}
+
 func slots(n float64) limiter.Limit {
 	return limiter.Limit{Name: "concurrency", Unit: limiter.InFlight, Amount: n}
 }
@@ -45,6 +49,11 @@ func scoped(l limiter.Limit, scope string) limiter.Limit {
 // tokens is a request for exactly n tokens on key.
 func tokens(n int64) limiter.Request {
 	return limiter.Request{Key: key, Estimate: reserve.Estimate{Input: n}}
+}
+
+func withCap(r limiter.Request, output int64) limiter.Request {
+	r.Estimate.MaxOutput = output
+	return r
 }
 
 func as(class queue.Class, r limiter.Request) limiter.Request {
