@@ -339,3 +339,22 @@ func TestStackedThrottlesDoNotMultiplyRefusals(t *testing.T) {
 		check(t, "requests", base.count(), 6)
 	})
 }
+
+func TestOneWaveOfRefusalsSpendsTheRetryBudgetOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		opens := time.Now().Add(time.Second)
+		r := newRig(t, quota("openai", limits{RPM: 10_000}), transportFunc(func(req *http.Request) (*http.Response, error) {
+			if time.Sleep(100 * time.Millisecond); time.Now().Before(opens) {
+				return reply(http.StatusTooManyRequests, "", "Retry-After", "1")(req)
+			}
+			return success(req)
+		}))
+		var calls []<-chan result
+		for range 500 {
+			calls = append(calls, r.start(chat(t.Context())))
+		}
+		for _, c := range calls {
+			wantOK(t, <-c)
+		}
+	})
+}

@@ -33,6 +33,7 @@ type Event struct {
 	Unsent    bool             // the request never left
 	Generated bool             // the model had begun to answer
 	Delivered bool             // part of the answer has reached the caller
+	Echo      bool             // it is a refusal that adds nothing to an earlier one of its round
 }
 
 // A Kind is a kind of [Event].

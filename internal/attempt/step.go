@@ -75,6 +75,13 @@ func (c *Call) Step(e *Event, now time.Time) Action {
 
 // Handle is Step, and also tells the reservation, which came from l.
 func (c *Call) Handle(l *limiter.Limiter, e *Event, now time.Time) Action {
+	var paused time.Duration
+	if e.Kind == Failed && ending(e) == TellThrottled { // first, since the step depends on it
+		th := e.Throttle
+		th.After = cmp.Or(e.Verdict.After, th.After)
+		paused = c.Reservation.Throttled(th, e.Readings...)
+		e.Echo = paused == 0
+	}
 	a, r := c.Step(e, now), c.Reservation
 	if e.Kind == Accepted || e.Kind == Completed && (e.Unmetered || len(e.Readings) > 0) {
 		r.Accept(e.Readings...)
@@ -93,9 +100,7 @@ func (c *Call) Handle(l *limiter.Limiter, e *Event, now time.Time) Action {
 	case TellReject:
 		r.Reject(e.Readings...)
 	case TellThrottled:
-		th := e.Throttle
-		th.After = cmp.Or(e.Verdict.After, th.After)
-		a.Paused = r.Throttled(th, e.Readings...)
+		a.Paused = paused
 	}
 	return a
 }
@@ -164,7 +169,11 @@ func (c *Call) failed(e *Event, now time.Time) Action {
 		v.Kind = retry.Unknown // its tools may have run
 	}
 	c.retry.Deadline, c.retry.Safe = c.end(now), c.Safe
-	wait, stop := c.Retry.Next(&c.retry, v, now)
+	policy := *c.Retry
+	if e.Echo {
+		policy.Budget = nil // one wave of refusals would spend it all, and the pause bounds the load
+	}
+	wait, stop := policy.Next(&c.retry, v, now)
 	switch {
 	case stop == nil:
 		c.Slept += wait
