@@ -198,8 +198,8 @@ func (f *finder) measure(s stretch, c *clue) {
 	f.curve.remember(was, f.limit, c.at)
 }
 
-// set makes rate the limit, but never so low that no call like c's would go and
-// bring new evidence.
+// set makes rate the limit, but never so low that no call like c's would go within a
+// minute and bring new evidence.
 func (f *finder) set(rate float64, c *clue) {
-	f.limit = max(rate, f.limit/2, c.cost/longestGuess.Seconds(), f.floor)
+	f.limit = max(rate, f.limit/2, c.cost/60, f.floor)
 }

@@ -15,7 +15,7 @@ func alibaba() Provider {
 		Name:     "alibaba",
 		Hosts:    []string{"dashscope*.aliyuncs.com", "*.dashscope.aliyuncs.com", "*.maas.aliyuncs.com"},
 		Enforces: []string{"rpm", "tpm"},
-		Requests: Pool{Burst: time.Second},
+		Requests: Pool{Shape: limiter.Window, Burst: time.Second},
 		Tokens:   Pool{Burst: time.Second, Rule: reserve.Rule{Holds: reserve.HoldPrompt}},
 		WarmUp:   5 * time.Second,
 		Headers:  []Header{},

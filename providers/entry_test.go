@@ -127,18 +127,18 @@ func TestPools(t *testing.T) {
 	gateway := quota{Scope: "gw", Provider: "apim", Limits: limits{TPM: 500}}
 	region := quota{Scope: "eu", Limits: limits{TPM: 900}}
 	for want, q := range map[string]quota{
-		"rpm=600 bucket less 0.05, tpm=9000 bucket less 0.15":                               {Provider: "openai", Limits: limits{RPM: 600, TPM: 9000}},
-		"rpm=3 bucket 1m0s+250ms, rpd=200 bucket":                                                      {Provider: "openai", Limits: limits{RPM: 3, RPD: 200}},
-		"tpm=9000 window 1m0s+250ms":                                                        {Provider: "openai", Limits: limits{TPM: 9000}, Shape: "window"},
-		"tpm=9000 bucket of 1500 less 0.15":                                                 {Provider: "openai", Limits: limits{TPM: 9000}, Burst: 10 * time.Second},
-		"rpm=120 bucket of 2 1m0s+250ms, tpm=6000 bucket of 100 less 0.15":                             {Provider: "alibaba", Limits: limits{RPM: 120, TPM: 6000}},
-		"rpm=600 window 1m0s+250ms, rpm/10s=100 window 10s+200ms, rpm/1s=10 window 1s+20ms": {Provider: "azure", Limits: limits{RPM: 600}},
-		"rpm=30 window 1m0s+250ms, rpm/10s=5 window 10s+200ms, rpm/1s=1 window 2s+40ms":     {Provider: "azure", Limits: limits{RPM: 30}},
-		"eu:tpm=900 window 1m0s+250ms, gw:tpm=500 window 1m0s+250ms private":                {Provider: "azure", Scopes: []string{"eu", "gw"}},
-		"rpm=15 window 1m0s+250ms, rpd=500 calendar 24h0m0s+250ms America/Los_Angeles":      {Provider: "gemini", Limits: limits{RPM: 15, RPD: 500}},
-		"dedicated=5000 window 5s+100ms":                                                    {Provider: "vertex", GSUs: 10, TPMPerUnit: 6000},
-		"":                                                                                  {Provider: "vertex", GSUs: 10, TPMPerUnit: 6000, Overflow: "spill"},
-		"concurrency=4 bucket":                                                              {Provider: "deepseek", Limits: limits{Concurrency: 4}},
+		"rpm=600 bucket less 0.05, tpm=9000 bucket less 0.15":                                  {Provider: "openai", Limits: limits{RPM: 600, TPM: 9000}},
+		"rpm=3 bucket 1m0s+250ms, rpd=200 bucket":                                              {Provider: "openai", Limits: limits{RPM: 3, RPD: 200}},
+		"tpm=9000 window 1m0s+250ms":                                                           {Provider: "openai", Limits: limits{TPM: 9000}, Shape: "window"},
+		"tpm=9000 bucket of 1500 less 0.15":                                                    {Provider: "openai", Limits: limits{TPM: 9000}, Burst: 10 * time.Second},
+		"rpm=120 window 1m0s+250ms, rpm/1s=2 window 1s+20ms, tpm=6000 bucket of 100 less 0.15": {Provider: "alibaba", Limits: limits{RPM: 120, TPM: 6000}},
+		"rpm=600 window 1m0s+250ms, rpm/10s=100 window 10s+200ms, rpm/1s=10 window 1s+20ms":    {Provider: "azure", Limits: limits{RPM: 600}},
+		"rpm=30 window 1m0s+250ms, rpm/10s=5 window 10s+200ms, rpm/1s=1 window 2s+40ms":        {Provider: "azure", Limits: limits{RPM: 30}},
+		"eu:tpm=900 window 1m0s+250ms, gw:tpm=500 window 1m0s+250ms private":                   {Provider: "azure", Scopes: []string{"eu", "gw"}},
+		"rpm=15 window 1m0s+250ms, rpd=500 calendar 24h0m0s+250ms America/Los_Angeles":         {Provider: "gemini", Limits: limits{RPM: 15, RPD: 500}},
+		"dedicated=5000 window 5s+100ms":                                                       {Provider: "vertex", GSUs: 10, TPMPerUnit: 6000},
+		"":                                                                                     {Provider: "vertex", GSUs: 10, TPMPerUnit: 6000, Overflow: "spill"},
+		"concurrency=4 bucket":                                                                 {Provider: "deepseek", Limits: limits{Concurrency: 4}},
 	} {
 		q.Model = "m"
 		check(t, q.Provider, describeLimits(entryOf(t, q, gateway, region).Limits.Limits), want)

@@ -92,8 +92,13 @@ func (e *Entry) appendReading(dst []limiter.Reading, spec *Header, h http.Header
 		if precision == time.Second {
 			reset = 0 // Azure's bare numbers are seconds on some days and milliseconds on others
 		}
-		if amount == 0 && d.measure == requests && e.pools[requests].Burst > 0 {
-			return dst // this may be what is left of a short window
+		if burst := e.pools[requests].Burst; d.measure == requests && burst > 0 {
+			// This may be what is left of a short window.
+			if amount == 0 {
+				return dst
+			} else if remaining <= amount*burst.Seconds()/d.per.Seconds() && d.per > burst {
+				remaining = -1
+			}
 		}
 	}
 	if amount > 0 {

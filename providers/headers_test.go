@@ -75,6 +75,7 @@ func TestReadings(t *testing.T) {
 			{azureURL, family(tokenHeaders, "9000", "-1", ""), "tpm ?/9000"},
 			{azureURL, family(tokenHeaders, "", "8000", ""), "tpm 8000/0"},
 			{azureURL, family(requestHeaders, "", "19", ""), ""},
+			{azureURL, family(requestHeaders, "120", "19", ""), "rpm ?/120, rpm/10s ?/20, rpm/1s ?/2"},
 			{gatewayURL, family(tokenHeaders, "None", "None", ""), ""},
 			{gatewayURL, family(tokenHeaders, "0", "0", ""), ""},
 			{gatewayURL, family(tokenHeaders, "1e99", "NaN", ""), ""},
