@@ -22,11 +22,12 @@ type finder struct {
 	resume instant // when the last refusal's pause ends
 	closed bool    // the pool has yet to be emptied for then
 
-	floor  float64 // the least that limit can be
-	limit  float64 // in units a second or calls in flight; zero until measured
-	step   float64 // the calls in flight that the last refusal took off it
-	curve  curve
-	strain strain
+	floor   float64       // the least that limit can be
+	silence time.Duration // and the longest that it can keep one call waiting
+	limit   float64       // in units a second or calls in flight; zero until measured
+	step    float64       // the calls in flight that the last refusal took off it
+	curve   curve
+	strain  strain
 
 	wanted   float64 // the largest cost that is waiting
 	wantedAt instant
@@ -198,8 +199,8 @@ func (f *finder) measure(s stretch, c *clue) {
 	f.curve.remember(was, f.limit, c.at)
 }
 
-// set makes rate the limit, but never so low that no call like c's would go within a
-// minute and bring new evidence.
+// set makes rate the limit, but never so low that no call like c's would go and
+// bring new evidence.
 func (f *finder) set(rate float64, c *clue) {
-	f.limit = max(rate, f.limit/2, c.cost/60, f.floor)
+	f.limit = max(rate, f.limit/2, c.cost/f.silence.Seconds(), f.floor)
 }

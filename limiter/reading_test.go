@@ -226,3 +226,31 @@ func TestTransitTimeRefutesNoCharge(t *testing.T) {
 		t.Errorf("%d held, want the cap too", held)
 	}
 }
+
+func TestAWindowWhoseHoldsRunHighIsFilled(t *testing.T) {
+	limit := shaped(tpm(600_000), limiter.Window)
+	limit.Rule.Settles = reserve.SettleNever
+	r, call := newRig(t, limit), tokens(1000)
+	call.Estimate.Uncapped = true // the provider charges only its prompt
+	charged := map[time.Duration]float64{}
+	var next func()
+	next = func() {
+		r.Submit(call, func(res limiter.Reservation, _ error) {
+			minute := r.elapsed().Truncate(time.Minute)
+			charged[minute] += 1000
+			left := limit.Amount - charged[minute]
+			r.AfterFunc(5*sec, func() {
+				res.Accept(reading(limit, left))
+				res.Settle(reserve.Usage{Input: 1000, Output: 500})
+				next()
+			})
+		})
+	}
+	for range 1000 {
+		next()
+	}
+	r.Advance(11 * time.Minute)
+	if got := charged[10*time.Minute]; got < 0.95*limit.Amount || got > 1.01*limit.Amount {
+		t.Errorf("%.0f tokens in the last minute, want %.0f", got, limit.Amount)
+	}
+}

@@ -95,7 +95,11 @@ func (k *key) foundPool(limit Limit, t *ticket, now instant) *pool {
 	}
 	p := k.gain(limit, found, now)
 	if p != nil {
-		p.finder = &finder{curve: newCurve(len(k.quota.Limits) > 0), noise: newNoise(k.group.link != nil)}
+		capped := len(k.quota.Limits) > 0
+		p.finder = &finder{curve: newCurve(capped), noise: newNoise(k.group.link != nil), silence: longestGuess}
+		if capped {
+			p.finder.silence = time.Minute // another program may leave room for few calls
+		}
 		k.inherit(k.draws[len(k.draws)-1], nil, now)
 		p.finder.calls--
 		t.giveBack(now, func(h *hold) bool { return h.pool == p })

@@ -116,6 +116,9 @@ func (w *window) read(p *pool, mk *mark, sent instant, r *Reading, used float64,
 		}
 		resize = -min(max(others, 0), 0.9*p.amount())
 	case last.held > 0 && r.Limit.Amount != 0:
+		if last.held > 1.1*last.low && mk.most > 0.9*p.Size {
+			p.spread(now) // the readings of calls that go together are too vague to show how high
+		}
 		resize = max(0, min(-w.now.most, -last.most, p.amount()*(last.held/max(last.low, 1)-1)))
 	}
 	if resize != w.resize {
