@@ -105,7 +105,11 @@ func (r Reservation) Settle(u reserve.Usage) (charged int64) {
 			t.change(h, amount, g.now)
 		}
 	}
-	k.usage.Observe(&t.estimate, &u)
+	if t.older != nil {
+		k.usage.ObserveEarly(&t.estimate, &u, k.inFlight)
+	} else {
+		k.usage.Observe(&t.estimate, &u)
+	}
 	charged = g.end(t)
 	g.unlock()
 	return charged

@@ -103,3 +103,20 @@ func TestAdmitAndSettleDoNotAllocate(t *testing.T) {
 		t.Errorf("%v allocations", n)
 	}
 }
+
+func TestTheShortCallsOfACrowdDoNotLowerTheExpectedOutput(t *testing.T) {
+	limit := tpm(1e9)
+	limit.Rule.Holds = reserve.HoldExpected
+	r, call := newRig(t, limit), withCap(tokens(0), 4000)
+	for i := range 200 {
+		if res := r.take(call); i%2 == 1 {
+			defer res.Cancel() // a long one
+		} else {
+			r.AfterFunc(sec, func() { res.Settle(reserve.Usage{Output: 50}) })
+		}
+	}
+	r.Advance(sec)
+	if held := r.take(call).Held(); held < 400 {
+		t.Errorf("%d held, when only the short half has ended", held)
+	}
+}

@@ -6,11 +6,14 @@ import "math"
 // and comes to favour the last few dozen samples.
 type mean struct{ value, n float64 }
 
-func (m *mean) add(x float64) {
+func (m *mean) add(x float64) { m.addAmong(x, 0) }
+
+// addAmong is add, for a sample that counts as one of no fewer than n.
+func (m *mean) addAmong(x, n float64) {
 	if m.n < memory {
 		m.n++
 	}
-	m.value += (x - m.value) / (m.n + 1)
+	m.value += (x - m.value) / (max(m.n, n) + 1)
 }
 
 // A line is a decaying least-squares fit of y to x with a slope from 0 to 1.

@@ -27,9 +27,15 @@ type Calibration struct {
 }
 
 // Observe learns from a call that was estimated as e and used u.
-func (c *Calibration) Observe(e *Estimate, u *Usage) {
+func (c *Calibration) Observe(e *Estimate, u *Usage) { c.ObserveEarly(e, u, 0) }
+
+// ObserveEarly is Observe for a call that has ended before an older one, with some
+// number running. The first of a crowd to end are the short ones and the last the long,
+// so a mean that followed them would swing. It takes in a few such crowds instead.
+func (c *Calibration) ObserveEarly(e *Estimate, u *Usage, running int) {
+	const crowds = 4
 	if e.MaxOutput > 0 || e.Uncapped {
-		c.output.add(tokens(u.Output) - firstOutput)
+		c.output.addAmong(tokens(u.Output)-firstOutput, crowds*float64(running))
 	}
 	if e.Text > 0 && c.trust < 1 {
 		c.guesses++
