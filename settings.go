@@ -2,7 +2,6 @@ package llmthrottle
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 	"sync"
 
@@ -28,8 +27,7 @@ type settings struct {
 // waiting calls are planned again. If cfg has a mistake, the old config stays.
 //
 // An entry is the same as long as its key is: see [Quota.Name]. Calls that now match
-// another key move to it, and it starts with nothing used. [Config.Queue] cannot be
-// changed.
+// another key move to it, and it starts with nothing used.
 func (t *Throttle) Reconfigure(cfg Config) error {
 	t.reconfigure.Lock()
 	defer t.reconfigure.Unlock()
@@ -40,9 +38,6 @@ func (t *Throttle) Reconfigure(cfg Config) error {
 	s, err := t.prepare(cfg, old)
 	if err != nil {
 		return err
-	}
-	if s.Queue != old.Queue {
-		return errors.New("llmthrottle: the queue's bounds cannot change while it runs; keep them, or restart")
 	}
 	if err := t.install(s); err != nil {
 		return err
@@ -86,7 +81,8 @@ func (t *Throttle) prepare(cfg Config, old *settings) (*settings, error) {
 
 // install puts s in force. The limiter accepts whatever prepare has.
 func (t *Throttle) install(s *settings) error {
-	if err := t.limiter.SetClasses(s.Classes); err != nil {
+	q := s.Queue
+	if err := cmp.Or(t.limiter.SetBounds(q.MaxWaiters, q.MaxBytes, q.MaxKeys), t.limiter.SetClasses(s.Classes)); err != nil {
 		return err
 	}
 	for _, e := range s.catalog.Entries() {

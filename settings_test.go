@@ -50,13 +50,12 @@ func TestReconfigure(t *testing.T) {
 		refused     bool
 		least, most time.Duration // that a waiter then takes
 	}{
-		"the same":      {quota("openai", limits{RPM: 1}), false, time.Minute, 61 * time.Second},
-		"raised":        {quota("openai", limits{RPM: 60}), false, 0, time.Second},
-		"removed":       {config{}, false, 0, 0},
-		"renamed":       {renamed, false, 0, 0},
-		"observe only":  {observing, false, 0, 0},
-		"a mistake":     {quota("openai", limits{RPM: -60}), true, time.Minute, 61 * time.Second},
-		"queue's bound": {config{Queue: llmthrottle.QueueBounds{MaxWaiters: 5}}, true, time.Minute, 61 * time.Second},
+		"the same":     {quota("openai", limits{RPM: 1}), false, time.Minute, 61 * time.Second},
+		"raised":       {quota("openai", limits{RPM: 60}), false, 0, time.Second},
+		"removed":      {config{}, false, 0, 0},
+		"renamed":      {renamed, false, 0, 0},
+		"observe only": {observing, false, 0, 0},
+		"a mistake":    {quota("openai", limits{RPM: -60}), true, time.Minute, 61 * time.Second},
 	} {
 		bubble(t, name, func(t *testing.T) {
 			r := newRig(t, quota("openai", limits{RPM: 1}), success)
@@ -150,5 +149,19 @@ func TestCloseEndsBackoffButNotARunningStream(t *testing.T) {
 		wantErr(t, r.Reconfigure(config{}), llmthrottle.ErrClosed)
 		event, _ := readOnce(stream)
 		check(t, "event", event, chatDelta)
+	})
+}
+
+func TestReconfigureBoundsTheQueue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := quota("openai", limits{RPM: 1})
+		r := newRig(t, cfg, play(success))
+		r.ok(chat(t.Context()))
+		first, second := r.start(chat(t.Context())), r.start(chat(t.Context()))
+		cfg.Queue.MaxWaiters = 1
+		check(t, "error", r.Reconfigure(cfg), nil)
+		wantErr(t, r.do(chat(t.Context())).err, llmthrottle.ErrBusy)
+		wantOK(t, <-first)
+		wantOK(t, <-second)
 	})
 }

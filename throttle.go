@@ -58,10 +58,7 @@ func New(cfg Config, opts ...Option) (*Throttle, error) {
 	if err != nil {
 		return nil, err
 	}
-	t.limiter, err = limiter.New(limiter.Config{
-		Clock: o.clock, Seed: o.seed, Fleet: t.watched(o.fleet),
-		MaxWaiters: s.Queue.MaxWaiters, MaxBytes: s.Queue.MaxBytes, MaxKeys: s.Queue.MaxKeys,
-	})
+	t.limiter, err = limiter.New(limiter.Config{Clock: o.clock, Seed: o.seed, Fleet: t.watched(o.fleet)})
 	if err != nil {
 		return nil, err
 	}

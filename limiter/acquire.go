@@ -146,7 +146,7 @@ func (a *arrival) await(ctx context.Context, r *Request, patience time.Duration)
 	answered := make(chan struct{})
 	w, p := a.enqueue(r, patience, func(Reservation, error) { close(answered) })
 	r.announce(w, p)
-	if err := clock.Await(ctx, a.group.limiter.config.Clock, answered); err != nil {
+	if err := clock.Await(ctx, a.group.limiter.clock, answered); err != nil {
 		w.giveUp()
 		return Reservation{}, err
 	}

@@ -178,7 +178,7 @@ func (x *exchange) run() {
 		x.timeout.Reset(f.Timeout)
 	} else {
 		ctx, cancel := context.WithCancel(context.Background())
-		x.ctx, x.timeout = ctx, f.limiter.config.Clock.AfterFunc(f.Timeout, func() {
+		x.ctx, x.timeout = ctx, f.limiter.clock.AfterFunc(f.Timeout, func() {
 			cancel()
 			x.conclude(nil, errSlowStore)
 		})

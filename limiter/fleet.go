@@ -186,7 +186,7 @@ func (f *fleet) close() {
 	f.stop()
 	returned := make(chan struct{})
 	release := sync.OnceFunc(func() { close(returned) })
-	defer f.limiter.config.Clock.AfterFunc(f.Timeout, release).Stop()
+	defer f.limiter.clock.AfterFunc(f.Timeout, release).Stop()
 	go func() {
 		f.workers.Wait()
 		release()

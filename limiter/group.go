@@ -135,7 +135,7 @@ func (a *alarm) set(g *group, d time.Duration) {
 	case a.timer != nil:
 		a.timer.Reset(d)
 	default:
-		a.timer = g.limiter.config.Clock.AfterFunc(d, func() {
+		a.timer = g.limiter.clock.AfterFunc(d, func() {
 			g := g.lock()
 			g.limiter.time.reach(a.due)
 			g.tick()

@@ -136,10 +136,11 @@ func (l *Limiter) makeRoom() bool {
 		visits = 4
 		crowd  = 1024 // below this many, keys are kept for what they have learned
 	)
+	most := l.bounds.Load().keys
 	for range min(visits, len(l.transient)) {
 		k := l.transient[0]
 		l.transient[0], l.transient = nil, l.transient[1:]
-		crowded := len(l.transient) >= min(crowd, l.config.MaxKeys/2)
+		crowded := len(l.transient) >= min(crowd, most/2)
 
 		g := k.group.lockNow()
 		k.watched = false
@@ -154,5 +155,5 @@ func (l *Limiter) makeRoom() bool {
 		}
 		g.mu.Unlock()
 	}
-	return len(l.transient) < l.config.MaxKeys
+	return len(l.transient) < most
 }

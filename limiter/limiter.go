@@ -37,10 +37,11 @@ type Config struct {
 // Its mu is taken before any group's, and only a holder of mu takes two groups'.
 // No callback runs under any of them.
 type Limiter struct {
-	config  Config
+	clock   clock.Clock
 	time    timeline
 	fleet   *fleet                         // or nil
 	classes atomic.Pointer[[]queue.Policy] // Standard first
+	bounds  atomic.Pointer[bounds]
 	closed  atomic.Bool
 	keys    index
 
@@ -58,23 +59,17 @@ type Limiter struct {
 
 // New returns a Limiter with no keys.
 func New(c Config) (*Limiter, error) {
-	if c.MaxWaiters < 0 || c.MaxBytes < 0 || c.MaxKeys < 0 {
-		return nil, errors.New("limiter: MaxWaiters, MaxBytes and MaxKeys cannot be negative")
-	}
 	if c.Clock == nil {
 		c.Clock = clock.System{}
 	}
-	c.MaxWaiters = cmp.Or(c.MaxWaiters, 250_000)
-	c.MaxBytes = cmp.Or(c.MaxBytes, 4<<30)
-	c.MaxKeys = cmp.Or(c.MaxKeys, 100_000)
 	l := &Limiter{
-		config: c,
+		clock:  c.Clock,
 		scopes: make(map[scopeID]*scope),
 		rand:   rand.New(rand.NewPCG(cmp.Or(c.Seed, rand.Uint64()), 0)),
 	}
 	l.time.start(c.Clock)
 	l.keys.init()
-	if err := l.SetClasses(c.Classes); err != nil {
+	if err := cmp.Or(l.SetBounds(c.MaxWaiters, c.MaxBytes, c.MaxKeys), l.SetClasses(c.Classes)); err != nil {
 		return nil, err
 	}
 	var err error
@@ -82,6 +77,21 @@ func New(c Config) (*Limiter, error) {
 		return nil, err
 	}
 	return l, nil
+}
+
+type bounds struct {
+	waiters, keys int
+	bytes         int64
+}
+
+// SetBounds replaces the MaxWaiters, MaxBytes and MaxKeys of the [Config]. Waiters and
+// keys that are already there stay.
+func (l *Limiter) SetBounds(maxWaiters int, maxBytes int64, maxKeys int) error {
+	if maxWaiters < 0 || maxBytes < 0 || maxKeys < 0 {
+		return errors.New("limiter: MaxWaiters, MaxBytes and MaxKeys cannot be negative")
+	}
+	l.bounds.Store(&bounds{waiters: cmp.Or(maxWaiters, 250_000), bytes: cmp.Or(maxBytes, 4<<30), keys: cmp.Or(maxKeys, 100_000)})
+	return nil
 }
 
 // SetClasses replaces [Config.Classes]. Waiters keep their deadlines, and one

@@ -56,7 +56,7 @@ func (f *fleet) probeLater() {
 	if f.closed {
 		return
 	}
-	f.prober = f.limiter.config.Clock.AfterFunc(probeEvery, func() {
+	f.prober = f.limiter.clock.AfterFunc(probeEvery, func() {
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		if !f.closed {
@@ -72,7 +72,7 @@ func (f *fleet) tryStore() {
 	l := f.limiter
 	ctx, cancel := context.WithCancel(f.ctx)
 	defer cancel()
-	defer l.config.Clock.AfterFunc(max(f.Timeout, 5*time.Second), cancel).Stop()
+	defer l.clock.AfterFunc(max(f.Timeout, 5*time.Second), cancel).Stop()
 	f.probe.Seq++
 	start := l.time.now()
 	if _, err := f.Store.Exchange(ctx, &f.probe); err != nil || l.time.now().sub(start) > f.Timeout || !f.resolve(ctx) {

@@ -87,8 +87,8 @@ func (g *group) full(w *waiter) bool {
 			bytes += b.bytes
 		}
 	}
-	c := &g.limiter.config
-	return calls > c.MaxWaiters || calls > 1 && bytes > c.MaxBytes
+	most := g.limiter.bounds.Load()
+	return calls > most.waiters || calls > 1 && bytes > most.bytes
 }
 
 func (g *group) push(w *waiter) {
@@ -160,7 +160,7 @@ func (g *group) expireIn(w *waiter, d time.Duration) {
 	case d == 0:
 		g.link.overdue = append(g.link.overdue, w)
 	case d < never:
-		w.timer = g.limiter.config.Clock.AfterFunc(d, w.expire)
+		w.timer = g.limiter.clock.AfterFunc(d, w.expire)
 	}
 }
 
