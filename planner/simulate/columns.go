@@ -52,6 +52,9 @@ var aliases = [columns][]string{
 	thoughtsColumn:   {"thoughtstokencount", "totalthoughttokens"},
 }
 
+// latencies are the aliases of the time that could also mean how long the call took.
+var latencies = []string{"time", "elapsed", "t", "seconds", "requesttime"}
+
 // The columns that add up to each of a call's counts of tokens.
 var (
 	inputParts  = []column{inputColumn, cacheReadColumn, cacheWriteColumn, toolUseColumn}
@@ -104,15 +107,23 @@ func (h *heading) match(c column) (rank int, suffix string) {
 	return -1, ""
 }
 
+func (h *heading) mayBeLatency() bool {
+	rank, _ := h.match(timeColumn)
+	return rank >= 0 && slices.Contains(latencies, aliases[timeColumn][rank])
+}
+
 // merit returns how good h is for c, where lower is better, or nil if it is not c.
-// Of two with one alias, the better is in a usage object, or else is the plainer.
+// Of two with one alias, the better is a count in a usage object, or else the plainer.
 func (h *heading) merit(c column) []int {
 	rank, suffix := h.match(c)
 	if rank < 0 {
 		return nil
 	}
+	if h.parent != "" && suffix != "" && h.mayBeLatency() { // such as response.time_ms
+		rank += len(aliases[c])
+	}
 	outside := 1
-	if strings.HasSuffix(h.parent, "usage.") || strings.HasSuffix(h.parent, "usagemetadata.") {
+	if c != timeColumn && strings.HasSuffix(strings.TrimSuffix(plain(h.parent), "metadata"), "usage") {
 		outside = 0
 	}
 	return []int{rank, outside, strings.Count(h.parent, "."), min(len(suffix), 1)}
@@ -154,7 +165,7 @@ func locate(names, values []string) (at layout, err error) {
 		var tie error
 		at[c], tie = choose(c, headings, func(h *heading) bool {
 			if c == timeColumn { // beside a moment, a mere number may be how long the call took
-				return !dated || holdsMoment(h)
+				return !dated || holdsMoment(h) || !h.mayBeLatency()
 			}
 			for _, parts := range [...][]column{inputParts, outputParts} {
 				if main := parts[0]; slices.Contains(parts[1:], c) && at[main] >= 0 {

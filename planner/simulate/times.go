@@ -53,9 +53,8 @@ func (t *table) statedUnit() time.Duration {
 // or dates.
 func (t *table) checkArrivals(numbers []float64) error {
 	h := newHeading(t.names[timeColumn], 0)
-	rank, _ := h.match(timeColumn)
 	other := cmp.Or(t.names[momentColumn], t.names[dateColumn])
-	if other == "" || !slices.Contains([]string{"time", "elapsed", "t", "seconds", "requesttime"}, aliases[timeColumn][rank]) {
+	if other == "" || !h.mayBeLatency() {
 		return nil
 	}
 	for row := 1; row < len(numbers) && unixUnit(numbers[row]) == 0; row++ {
