@@ -18,7 +18,7 @@ type Summary struct {
 	PeakRPM float64 `json:"peak_rpm"`
 	Input   Spread  `json:"input_tokens"`
 	Output  Spread  `json:"output_tokens"`
-	// Uncached is the input that is not read from the cache. It is zero if none is.
+	// Uncached is the input that is not read from the cache. It is zero if nothing is cached.
 	Uncached Spread `json:"uncached_tokens,omitzero"`
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -124,13 +125,17 @@ func (t *table) calls(unit time.Duration) ([]Call, error) {
 
 func byTime(a, b Call) int { return cmp.Compare(a.At, b.At) }
 
-// tokens returns the sum of some columns in each row. A cell may be empty if its
+// noValue matches what databases, data frames and logs write for a missing number.
+var noValue = regexp.MustCompile(`(?i)^(|-|\\N|null|none|nan|n/?a)$`)
+
+// tokens returns the sum of some columns in each row. A cell may have no value if its
 // column is optional, or if the call did nothing but think.
 func (t *table) tokens(parts []column) ([]int, error) {
 	sums := make([]int, len(t.lines))
 	for _, c := range parts {
 		for row, cell := range t.cells[c] {
-			if cell == "" && (c >= classColumn || c == outputColumn && t.cell(thoughtsColumn, row) != "") {
+			thought := c == outputColumn && t.has(thoughtsColumn) && !noValue.MatchString(t.cell(thoughtsColumn, row))
+			if (c >= classColumn || thought) && noValue.MatchString(cell) {
 				t.cells[c][row] = "0"
 			}
 		}

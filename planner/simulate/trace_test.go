@@ -21,6 +21,7 @@ var sameTraces = map[string]string{
 	"tabs":             "ts\tprompt_tokens\tcompletion_tokens\n0\t1,200\t30\n1.5\t800\t0\n",
 	"thousands":        "time,input,output\n0.000,\"1,200\",30.0\n1.500,800,0\n",
 	"three decimals":   "time;input;output\n0;1200,000;30,00\n1,500e0;800,000;0,00\n",
+	"nothing cached":   "time,input,cached_tokens,output\n0,1200,NULL,30\n1.5,800,n/a,0\n",
 	"joined files":     "time,input,output\n0,1200,30\n# part 2\ntime,input,output\n1.5,800,0\n",
 	"unit in name":     "Time (ms),input,output\n0,1200,30\n1500,800,0\n",
 	"time is latency":  "time_ms,timestamp,input,output\n900,0,1200,30\n40,1.5,800,0\n",
@@ -146,8 +147,9 @@ func TestReadTraceNamesLineAndCause(t *testing.T) {
 		"when,elapsed,input,output\n09:00:00,7,1,1\n09:00:06,2,1,1": `line 3: elapsed "2" is out of order, and so may be how long`,
 		"time,input,cached_tokens,output\n0,4,900,1":                `line 2: cached_tokens "900" is more than input`,
 		object + `{"time":1,"inp`:                                   "line 2: the JSON is cut short",
-		object + "\noops":                                           "line 3: not JSON",
-		"# calls\n" + object:                                        "line 1: not JSON",
+		"t,input,output,thoughtsTokenCount\n0,4,NULL,NULL":          `line 2: output "NULL" is not a number`,
+		object + "\noops":    "line 3: not JSON",
+		"# calls\n" + object: "line 1: not JSON",
 	} {
 		if _, err := simulate.ReadTrace(strings.NewReader(text), 0); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %s", text, err, want)
