@@ -169,6 +169,10 @@ func (g *gate) failed(round int, shared bool) {
 	})
 }
 
+// spared notes a job that is done with no call. It has put nothing at risk, so the
+// next pull need not keep the gap.
+func (g *gate) spared() { g.update(func() { g.lastPull = time.Time{} }) }
+
 // served notes a call that has had its answer.
 func (g *gate) served() {
 	g.update(func() {

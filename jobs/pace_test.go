@@ -316,6 +316,33 @@ func TestScatteredBadRequestsDoNotSlowTheRun(t *testing.T) {
 	})
 }
 
+func TestJobsThatMakeNoCallAreNotSpacedOut(t *testing.T) {
+	for name, first := range map[string]work{
+		"after failures": func(context.Context, job) (int, error) { return 0, errors.New("bad request") },
+		"before any answer": func(context.Context, job) (int, error) {
+			time.Sleep(time.Minute)
+			return 0, nil
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				call, start := do(throttle(t, "generic", llmthrottle.Limits{RPM: 6000}), first), time.Now()
+				next, last := count(5000), time.Duration(0)
+				r := runner{Finish: discard, Work: func(ctx context.Context, j job) (int, error) {
+					if j.Input < 33 {
+						return call(ctx, j)
+					}
+					return 0, nil
+				}}
+				r.Next = func(ctx context.Context) (job, error) { last = time.Since(start); return next(ctx) }
+				if err := r.Run(t.Context()); err != nil || last > 35*time.Second {
+					t.Errorf("Run = %v with %+v, and the last pull after %v", err, r.Totals(), last)
+				}
+			})
+		})
+	}
+}
+
 func TestStreamsLeftEarlyDoNotSlowTheRun(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		start := time.Now()

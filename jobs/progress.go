@@ -186,6 +186,8 @@ func (p *progress) conclude(err error, cancelled bool) (s Status, fatal error) {
 	p.concluded = true
 	if p.reading { // only the work knows whether it left the answer by choice
 		p.judge(err == nil, false)
+	} else if err == nil && p.status.Attempts == 0 {
+		p.gate.spared()
 	}
 	p.enter(p.status.State, held)
 	s = p.status
