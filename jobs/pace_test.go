@@ -316,6 +316,30 @@ func TestScatteredBadRequestsDoNotSlowTheRun(t *testing.T) {
 	})
 }
 
+func TestOneJobsBadRequestsDoNotSlowTheRun(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		call := do(throttle(t, "generic", llmthrottle.Limits{RPM: 6000}), func(_ context.Context, j job) (int, error) {
+			if j.Input == 0 {
+				return 0, errors.New("bad request")
+			}
+			return 0, nil
+		})
+		r := runner{MaxActive: 1, Next: count(3), Finish: discard, Work: func(ctx context.Context, j job) (n int, err error) {
+			if j.Input == 1 {
+				return 0, errors.New("bad input")
+			}
+			for range 50 {
+				n, err = call(ctx, j)
+			}
+			return n, err
+		}}
+		if err := r.Run(t.Context()); err != nil || time.Since(start) > time.Second {
+			t.Errorf("Run = %v after %v with %+v", err, time.Since(start), r.Totals())
+		}
+	})
+}
+
 func TestJobsThatMakeNoCallAreNotSpacedOut(t *testing.T) {
 	for name, first := range map[string]work{
 		"after failures": func(context.Context, job) (int, error) { return 0, errors.New("bad request") },

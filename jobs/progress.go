@@ -32,6 +32,7 @@ type progress struct {
 	status    Status
 	load      load
 	round     int       // in which it was first sent
+	faulted   bool      // it has counted against its round, which it does only once
 	concluded bool      // a call that outlives its job no longer counts
 	spent     []attempt // those that are in flight or may have run
 	throttled int       // attempts that met a rate limit
@@ -107,7 +108,8 @@ func (p *progress) observe(e observe.Event) {
 func (p *progress) judge(served, shared bool) {
 	if served {
 		p.gate.served()
-	} else {
+	} else if shared || !p.faulted {
+		p.faulted = p.faulted || !shared
 		p.gate.failed(p.round, shared)
 	}
 }
