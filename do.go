@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"sync/atomic"
 
 	"github.com/llmthrottle/llmthrottle/internal/attempt"
 	"github.com/llmthrottle/llmthrottle/limiter"
@@ -62,7 +63,7 @@ type Attempt struct {
 // as it is. If f panics, its attempt is settled and the panic goes on.
 //
 // If f calls the same model through t, with its context, that call is admitted and
-// charged in place of the attempt. The metrics count both.
+// charged in place of the attempt, whose Usage then goes only to the metrics.
 func Do[T any](ctx context.Context, t *Throttle, c Call, f func(ctx context.Context, a *Attempt) (T, error)) (T, error) {
 	p, tags := &function[T]{what: c, f: f}, tagsOf(ctx)
 	p.t, p.settings, p.party = t, t.settings.Load(), p
@@ -108,15 +109,17 @@ func (p *function[T]) match(s *settings) target { return p.what.match(s) }
 // A wrapper is an Attempt as the calls that are made within it see it.
 type wrapper struct {
 	Attempt
-	t    *Throttle
-	to   target
-	held limiter.Reservation
+	t       *Throttle
+	to      target
+	held    limiter.Reservation
+	gaveWay atomic.Bool
 }
 
 // giveWay returns the wrapper's admission if a call within it is the one that it stands
 // for. That call would be charged twice, and might wait for the wrapper's own slot.
 func (w *wrapper) giveWay(t *Throttle, to *target) {
 	if w != nil && w.t == t && (w.to.key == to.key || w.to.entry.Key == "" && w.to.model == to.model) {
+		w.gaveWay.Store(true)
 		w.held.Cancel()
 	}
 }
@@ -141,6 +144,9 @@ func (p *function[T]) Send(ctx context.Context) (e attempt.Event) {
 	}
 	if e.Usage = a.Usage; a.Usage != (Usage{}) {
 		e.Generated, e.Unsent = true, false
+	}
+	if e.Verdict.Kind == retry.Throttle && w.gaveWay.Load() { // only a reservation can report it
+		p.Reservation, _, _ = p.t.limiter.Force(p.Request)
 	}
 	if a.Header != nil {
 		p.read(&e, a.Header, p.t.clock.Now())

@@ -149,3 +149,18 @@ func TestACallWithinDoIsChargedOnce(t *testing.T) {
 		}
 	})
 }
+
+func TestAnAttemptThatHasGivenWayStillPausesItsKey(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, quota("openai", limits{RPM: 100}), play(success))
+		_, err := llmthrottle.Do(t.Context(), r.Throttle, llmthrottle.Call{Model: "m"}, func(ctx context.Context, a *llmthrottle.Attempt) (int, error) {
+			if a.Number > 1 {
+				return 0, nil
+			}
+			r.ok(chat(ctx))
+			return 0, retry.Mark(errors.New("too fast"), retry.Verdict{Kind: retry.Throttle})
+		})
+		check(t, "error", err, nil)
+		check(t, "pauses", len(r.seen(observe.Paused)), 1)
+	})
+}

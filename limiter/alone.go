@@ -54,7 +54,8 @@ func (p *pool) dropPassed(now instant) {
 	}
 	began := now.add(-p.Span)
 	if p.Kind == ledger.Calendar {
-		began = instant(periodEnd(time.Unix(0, int64(began)).In(cmp.Or(p.limit.Zone, time.UTC)), p.Span).UnixNano())
+		start, _ := p.calendar(now)
+		began = instant(start)
 	}
 	// Times are rounded down by up to a grain.
 	oldest := s.group.link.fleet.storeTime(began.add(-p.Guard)).Truncate(p.Span / ledger.Grains)

@@ -72,7 +72,7 @@ type fleet struct {
 	exchanges int        // that have been neither answered nor given up on
 	closed    bool
 	prober    clock.Timer
-	doubts    []doubt
+	doubts    []*doubt
 	asking    map[uint64]*group // by stream, the groups that may have claims
 	replicas  int               // the most that the store has reported lately
 	counted   instant

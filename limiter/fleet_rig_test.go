@@ -21,6 +21,7 @@ type distantStore struct {
 	store.Memory
 	restarted    atomic.Pointer[store.Memory] // takes over, though without waking anyone
 	delay        atomic.Int64
+	deaf         atomic.Bool // it applies batches, but their replies are lost
 	down         atomic.Bool
 	last, cutOff atomic.Uint64 // the replica that spoke last, and one that cannot be heard
 	exchanges    atomic.Int64
@@ -32,7 +33,11 @@ func (s *distantStore) Exchange(ctx context.Context, b *store.Batch) (*store.Rep
 	if s.last.Store(b.Replica); s.down.Load() || s.cutOff.Load() == b.Replica {
 		return nil, errors.New("down")
 	}
-	return cmp.Or(s.restarted.Load(), &s.Memory).Exchange(ctx, b)
+	reply, err := cmp.Or(s.restarted.Load(), &s.Memory).Exchange(ctx, b)
+	if s.deaf.Load() {
+		return nil, errors.New("lost")
+	}
+	return reply, err
 }
 
 // A testFleet is some replicas in a bubble, and callers that keep them busy.

@@ -250,3 +250,14 @@ func TestACallbackMayCloseAReplica(t *testing.T) {
 		t.Errorf("got %v", behind.err)
 	}
 }
+
+func TestARefundEndsAWaitForTomorrow(t *testing.T) {
+	inFleet(t, 1, limiter.Fleet{}, []limiter.Limit{tpd(10_000)}, func(f *testFleet) {
+		time.AfterFunc(2*sec, f.wantWait(0, tokens(9000), sec).Cancel)
+		f.wantWait(0, as(queue.Batch, tokens(5000)), 3*sec).Settle(reserve.Usage{Input: 9000})
+		time.Sleep(time.Minute)
+		if _, err := f.replicas[0].Predict(tokens(5000)); !errors.Is(err, limiter.ErrExhausted) {
+			f.Errorf("a spent day is predicted as %v", err)
+		}
+	})
+}

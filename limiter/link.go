@@ -43,7 +43,10 @@ type turn struct {
 	until instant
 	lacks *pool
 	epoch uint64
-	reset instant // of the daily pool that it lacks, if it waits for that with no claim
+
+	// If it waits, with no claim, for a daily pool to reset:
+	reset instant
+	room  float64 // that the pool had
 }
 
 const (
@@ -158,7 +161,7 @@ func (ln *link) wait(w *waiter, h *hold, c claim, now instant) time.Duration {
 	t, need := w.turn, p.need(h.amount, c)
 	told := t != nil && t.until > now
 	switch s := p.shared; {
-	case told && t.lacks == p && t.reset != 0:
+	case told && t.lacks == p && t.reset != 0 && (!p.Fits(need) || p.Size-p.Used <= t.room):
 		return t.reset.sub(now)
 	case ln.next != nil && ln.next.closedTo(p):
 		return never // the reply will dispatch again
@@ -167,5 +170,5 @@ func (ln *link) wait(w *waiter, h *hold, c claim, now instant) time.Duration {
 	case now < s.guessedTo && s.guess >= 1 && p.Used+s.guess+min(need, p.Size) > p.Size:
 		return min(s.guessedTo.sub(now), p.Regain(p.Excess(need)+s.guess))
 	}
-	return p.windowWait(h.amount, c, now)
+	return p.addedWait(h.amount, c, now)
 }

@@ -16,13 +16,14 @@ import (
 type doubt struct {
 	*exchange
 	since instant
+	tries int
 }
 
 // fail leaves the replica alone, unless it is already.
 func (f *fleet) fail(x *exchange, err error) {
 	now := f.limiter.time.now()
 	f.mu.Lock()
-	f.doubts = append(f.doubts, doubt{x, now})
+	f.doubts = append(f.doubts, &doubt{exchange: x, since: now})
 	ways := max(cmp.Or(max(f.replicas, f.Replicas), 8), 2)
 	f.mu.Unlock()
 	if f.setWays(int64(ways), err) {
@@ -92,25 +93,38 @@ func (f *fleet) tryStore() {
 	}
 }
 
-// resolve sends each batch that is in doubt once more, unless the store may have
-// forgotten it. It stops at the first that fails, and reports whether none did.
+// resolve sends the batches that are in doubt again, and reports whether the store has
+// taken them all.
 func (f *fleet) resolve(ctx context.Context) bool {
 	f.mu.Lock()
-	doubts := f.doubts
-	f.doubts = nil
-	f.mu.Unlock()
-	return !slices.ContainsFunc(doubts, func(d doubt) bool {
-		return f.limiter.time.now().sub(d.since) < 10*lease && !d.resend(ctx)
-	})
+	defer f.mu.Unlock()
+	for len(f.doubts) > 0 {
+		d := f.doubts[0]
+		f.mu.Unlock()
+		ok := d.resend(ctx)
+		f.mu.Lock()
+		if d.tries++; ok || d.tries == 5 { // the store may never take it
+			f.doubts[0], f.doubts = nil, f.doubts[1:]
+		}
+		if !ok {
+			return false
+		}
+	}
+	return true
 }
 
-// resend has the store apply the changes of a failed exchange exactly once, and gives
+// resend has the store apply the changes of a failed exchange if it has not, and gives
 // back what it grants: the copy has decided those calls since.
-func (x *exchange) resend(ctx context.Context) bool {
+func (x *doubt) resend(ctx context.Context) bool {
+	f := x.link.fleet
+	old := f.limiter.time.now().sub(x.since) > time.Minute
 	b := x.batch // which a slow store may still be reading
 	b.Pools, b.Keys, b.Asks = slices.Clone(b.Pools), slices.Clone(b.Keys), slices.Clone(b.Asks)
 	for i := range b.Pools {
-		b.Pools[i].Known, b.Pools[i].Correction = store.State{}, 0
+		p := &b.Pools[i]
+		if p.Known, p.Correction = (store.State{}), 0; old && p.Span <= time.Minute {
+			p.Changes = nil // time has undone them
+		}
 	}
 	for i := range b.Keys {
 		b.Keys[i].Pause = 0
@@ -118,16 +132,24 @@ func (x *exchange) resend(ctx context.Context) bool {
 	for i := range b.Asks {
 		b.Asks[i].Once = true
 	}
-	reply, err := x.link.fleet.Store.Exchange(ctx, &b)
+	reply, err := f.Store.Exchange(ctx, &b)
 	if err != nil || !x.answeredBy(reply) {
 		return false
 	}
 	defer x.group.lock().unlock()
+	granted := make([]float64, len(x.pools))
 	for i, a := range reply.Answers {
 		for _, d := range b.Asks[i].Draws {
-			if p := x.pools[d.Pool]; a.Granted && p.shared.id == b.Pools[d.Pool].ID {
-				p.tell(reply.Time, -d.Amount)
+			if a.Granted {
+				granted[d.Pool] += d.Amount
 			}
+		}
+	}
+	for i, p := range x.pools {
+		if s := p.shared; s.id == b.Pools[i].ID {
+			p.tell(reply.Time, -granted[i])
+			// These grants can hide that the store has lost the pool.
+			s.rejoin = s.rejoin || reply.Pools[i].Granted-granted[i] < s.last.Granted-1
 		}
 	}
 	return true

@@ -3,6 +3,7 @@ package limiter_test
 import (
 	"context"
 	"errors"
+	"math"
 	"math/rand/v2"
 	"sync/atomic"
 	"testing"
@@ -17,6 +18,7 @@ import (
 // failures turn a fault of the store on and off.
 var failures = map[string]func(*distantStore, bool){
 	"down": func(s *distantStore, on bool) { s.down.Store(on) },
+	"deaf": func(s *distantStore, on bool) { s.deaf.Store(on) },
 	"slow": func(s *distantStore, on bool) {
 		s.delay.Store(0)
 		if on {
@@ -111,6 +113,61 @@ func TestAnOutageLeavesADaysCountExact(t *testing.T) {
 				f.Errorf("%s: %v left, want %v", name, left, want)
 			}
 		})
+	}
+}
+
+func TestAFlappingStoreLeavesADaysCountExact(t *testing.T) {
+	for seed := range uint64(12) {
+		inFleet(t, 3, limiter.Fleet{}, []limiter.Limit{shaped(tpd(1e9), limiter.Shape(1+seed%2))}, func(f *testFleet) {
+			end := time.Now().Add(2 * time.Minute)
+			var used atomic.Int64
+			for i := range uint64(9) {
+				f.callers.Go(func() {
+					for random := rand.New(rand.NewPCG(seed, i)); time.Now().Before(end); {
+						res, n := f.wantWait(int(i%3), withCap(tokens(1000), 8000), sec), random.Int64N(3000)
+						time.Sleep(time.Duration(random.IntN(3000)) * ms)
+						used.Add(res.Settle(reserve.Usage{Input: n}))
+					}
+				})
+			}
+			for random := rand.New(rand.NewPCG(seed, 99)); time.Now().Before(end); {
+				fail := failures[[]string{"down", "deaf", "slow"}[random.IntN(3)]]
+				for _, on := range []bool{true, false} {
+					fail(&f.store, on)
+					time.Sleep(time.Duration(random.IntN([]int{20, 3000}[seed/2%2])) * ms)
+				}
+			}
+			f.callers.Wait()
+			time.Sleep(10 * sec)
+			if got := 1e9 - f.left(); got != float64(used.Load()) {
+				f.Errorf("seed %d: the store has %v used, want %d", seed, got, used.Load())
+			}
+		})
+	}
+}
+
+func TestARestartLosesNoUseAndNoRefund(t *testing.T) {
+	for _, limit := range []limiter.Limit{tpd(1e6), shaped(tpm(1e6), limiter.Window)} {
+		for _, outage := range []bool{false, true} {
+			inFleet(t, 2, limiter.Fleet{}, []limiter.Limit{limit}, func(f *testFleet) {
+				var open []limiter.Reservation
+				for range 3 {
+					open = append(open, f.wantWait(0, withCap(tokens(1000), 32_000), sec))
+					time.Sleep(3 * sec)
+				}
+				f.store.down.Store(outage)
+				f.store.restarted.Store(new(store.Memory))
+				open = append(open, f.wantWait(0, withCap(tokens(1000), 128_000), sec))
+				f.store.down.Store(false)
+				time.Sleep(5 * sec)
+				for _, res := range open {
+					res.Settle(reserve.Usage{Input: 1000})
+				}
+				if time.Sleep(sec); math.Abs(f.left()-996_000) > 1 {
+					f.Errorf("%s, outage=%v: %v left, want 996,000", limit.Name, outage, f.left())
+				}
+			})
+		}
 	}
 }
 

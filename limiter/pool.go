@@ -87,7 +87,7 @@ func (p *pool) resize(now instant) {
 			p.margin = math.Floor(p.margin)
 		}
 	case ledger.Calendar:
-		p.End = periodEnd(time.Unix(0, int64(now)).In(cmp.Or(l.Zone, time.UTC)), l.Per).UnixNano()
+		_, p.End = p.calendar(now)
 	}
 	p.ceiling = max(amount, p.Size)
 	switch {
@@ -98,14 +98,17 @@ func (p *pool) resize(now instant) {
 	}
 }
 
-// periodEnd returns the end of the calendar period that holds t.
-func periodEnd(t time.Time, per time.Duration) time.Time {
-	if per == day { // not always 24 hours
-		return time.Date(t.Year(), t.Month(), t.Day()+1, 0, 0, 0, 0, t.Location())
+// calendar returns the start and end of the pool's calendar period that holds now.
+func (p *pool) calendar(now instant) (start, end int64) {
+	t := time.Unix(0, int64(now)).In(cmp.Or(p.limit.Zone, time.UTC))
+	if p.Span == day { // not always 24 hours
+		y, m, d := t.Date()
+		return time.Date(y, m, d, 0, 0, 0, 0, t.Location()).UnixNano(), time.Date(y, m, d+1, 0, 0, 0, 0, t.Location()).UnixNano()
 	}
 	_, offset := t.Zone()
 	shift := time.Duration(offset) * time.Second
-	return t.Add(shift).Truncate(per).Add(per - shift)
+	start = t.Add(shift).Truncate(p.Span).Add(-shift).UnixNano()
+	return start, start + int64(p.Span)
 }
 
 // review drops what readings have not confirmed for a while, so that one wrong
@@ -158,19 +161,19 @@ func (p *pool) wait(cost float64, c claim, now instant) time.Duration {
 		return p.finder.wait(p, cost, c, now)
 	}
 	p.Advance(int64(now))
-	switch need := p.need(cost, c); {
-	case p.Kind != ledger.Bucket:
-		return max(p.Wait(need), p.windowWait(cost, c, now))
-	case !p.Fits(need) || now < p.paceAt:
-		p.paceAt = min(p.paceAt, now.add(p.Wait(1)+p.Guard)) // the limit may have risen
-		return max(p.Wait(need), p.paceAt.sub(now))
+	need := p.need(cost, c)
+	if p.Kind == ledger.Bucket && p.Fits(need) && now >= p.paceAt {
+		return 0
 	}
-	return 0
+	return max(p.Wait(need), p.addedWait(cost, c, now))
 }
 
-// windowWait is the wait that pacing and readings add to a window's own.
-func (p *pool) windowWait(cost float64, c claim, now instant) (wait time.Duration) {
-	if p.paces(c, now) {
+// addedWait is the wait that a guard, pacing and readings add to the ledger's own.
+func (p *pool) addedWait(cost float64, c claim, now instant) (wait time.Duration) {
+	if p.Kind == ledger.Bucket {
+		p.paceAt = min(p.paceAt, now.add(p.Wait(1)+p.Guard)) // the limit may have risen
+	}
+	if p.Kind == ledger.Bucket || p.paces(c, now) {
 		wait = max(0, p.paceAt.sub(now))
 	}
 	if p.mirror != nil && p.mirror.window != nil {

@@ -102,7 +102,7 @@ func (p *pool) forecast(hold, net, ahead float64, c claim, now instant) (wait ti
 	}
 	wait = p.Regain(short)
 	if p.Kind != ledger.Bucket {
-		extra := p.windowWait(hold, c, now)
+		extra := p.addedWait(hold, c, now)
 		if p.paces(c, now) {
 			extra += p.paceOf(ahead, c)
 		}

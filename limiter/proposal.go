@@ -103,7 +103,7 @@ func (g *group) postpone(x *exchange, i int, a store.Answer, at time.Time) {
 		// A claim has to be made again within the lease.
 		w.turn.until, w.turn.lacks, w.turn.epoch, w.turn.reset = g.now.add(min(a.Wait, lease)), p, x.epoch, 0
 		if p.daily() && wait > LongestPause && w.item.Policy.Patient {
-			w.turn.reset = g.now.add(wait)
+			w.turn.reset, w.turn.room = g.now.add(wait), p.Size-p.Used
 			p.tell(time.Time{}, 0) // its claim would keep the rest of the day's quota from calls that fit
 		}
 	}

@@ -74,7 +74,7 @@ func (k *key) onlyStates(r *Reading) bool {
 func (k *key) outdated(limit *Limit, sent instant) (changed bool) {
 	for _, d := range k.draws {
 		if p := d.pool; sent < p.reportedTo && limit.Amount != 0 && d.limit.Name == limit.Name {
-			if p.reported == limit.Amount {
+			if p.reported == limit.Amount && (p.origin != learned || d.limit.Per == limit.Per) {
 				return false
 			}
 			changed = true

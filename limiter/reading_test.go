@@ -157,12 +157,16 @@ func TestALateReadingOfAFullWindowIsNoOtherConsumer(t *testing.T) {
 }
 
 func TestASlowReplyDoesNotBringBackAnOldLimit(t *testing.T) {
-	r := newRig(t)
-	slow := r.take(tokens(0))
-	r.Advance(sec)
-	r.take(tokens(0)).Accept(reading(tpm(24_000), 0))
-	slow.Accept(reading(tpm(60_000), 60_000))
-	r.wantRemaining(0)
+	hourly := tpm(60_000)
+	hourly.Per = time.Hour
+	for _, lowered := range []limiter.Limit{tpm(24_000), hourly} {
+		r := newRig(t)
+		slow := r.take(tokens(0))
+		r.Advance(sec)
+		r.take(tokens(0)).Accept(reading(lowered, 0))
+		slow.Accept(reading(tpm(60_000), 60_000))
+		r.wantRemaining(0)
+	}
 }
 
 func TestALimitWithANewPeriodReplacesTheOld(t *testing.T) {

@@ -19,7 +19,7 @@ type shared struct {
 	dirty   bool
 	changes []store.Change
 	pending float64 // corrections
-	rejoin  bool    // of Slots
+	rejoin  bool
 
 	// What it said last.
 	last   store.State
@@ -184,7 +184,9 @@ func (p *pool) restate(sent *store.Pool, state store.State, own float64, now ins
 func (p *pool) behind(now instant) bool { return p.remote() && p.shared.lastAt != now }
 
 // stale reports whether other replicas may have given back what the copy shows as used.
-func (p *pool) stale(now instant) bool { return p.remote() && now.sub(p.shared.lastAt) > time.Second }
+func (p *pool) stale(now instant) bool {
+	return p.remote() && p.foreign > 0 && now.sub(p.shared.lastAt) > time.Second
+}
 
 // reread calls read when the store has next answered.
 func (p *pool) reread(read func(now instant)) {

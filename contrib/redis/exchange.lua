@@ -54,22 +54,22 @@ local function amend(p, taken, delta)
   local low, high = 0, #log / ENTRY_SIZE
   while low < high do
     local middle = math.floor((low + high) / 2)
-    local at = middle * ENTRY_SIZE
-    local first, last, expires, amount, rest = read(ENTRY, log, at + 1)
-    if last < taken then
-      low = middle + 1
-    elseif first > taken then
-      high = middle
-    else
-      delta = max(delta, -amount)
-      p.log = sub(log, 1, at) .. pack(ENTRY, first, last, expires, amount + delta) .. sub(log, rest)
-      p.used = max(0, p.used + delta)
-      return
-    end
+    if read('<d', log, middle * ENTRY_SIZE + 9) < taken then low = middle + 1 else high = middle end
   end
-  if delta <= 0 then return end
   local at, expires = low * ENTRY_SIZE, expiry(p, taken)
-  if taken == 0 or taken >= now or expires <= now or at < #log and expires > read('<d', log, at + 17) then
+  local live = at < #log and read('<d', log, at + 1) <= taken
+  if live or delta <= 0 then
+    if not live and (expires <= now or p.kind ~= WINDOW and taken < expiry(p, now) - p.guard - p.span) then return end
+    -- A log that was lost and restored has a refund's charge in later entries.
+    local from, changed = at, ''
+    while at < #log and delta ~= 0 do
+      local first, last, due, amount = read(ENTRY, log, at + 1)
+      local part = max(delta, -amount)
+      changed = changed .. pack(ENTRY, first, last, due, amount + part)
+      at, delta, p.used = at + ENTRY_SIZE, delta - part, max(0, p.used + part)
+    end
+    p.log = sub(log, 1, from) .. changed .. sub(log, at + 1)
+  elseif taken == 0 or taken >= now or expires <= now or at < #log and expires > read('<d', log, at + 17) then
     take(p, delta)
   else
     p.used, p.log = p.used + delta, sub(log, 1, at) .. pack(ENTRY, taken, taken, expires, delta) .. sub(log, at + 1)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -61,12 +62,10 @@ func malformed(err error) bool {
 // loggedOut reports whether a request went unsent because no credentials could be had
 // for it: from x/oauth2, Google's auth library or the AWS SDK.
 func loggedOut(err error) bool {
-	source, _, _ := strings.Cut(err.Error(), ":")
-	switch source {
-	case "oauth2", "oauth2/google", "auth", "credentials", "get identity":
-		return true
-	}
-	return strings.HasPrefix(source, "failed to refresh cached credentials")
+	return slices.ContainsFunc([]string{
+		"oauth2: ", "oauth2/google: ", `auth: "`, "auth: cannot fetch token", "credentials: cannot fetch token",
+		"get identity: ", "failed to refresh cached credentials",
+	}, func(prefix string) bool { return strings.HasPrefix(err.Error(), prefix) })
 }
 
 // ofNetwork reports whether err is a [net.Error], and not just by being an Errno, as

@@ -60,7 +60,7 @@ type Pool struct {
 	// Ages divides the copy of a Window among the sixteenths of its Span, the latest
 	// first. What is raised is divided in the same way, or taken now if all are zero.
 	Ages [16]float64
-	// Rejoin raises Slots in the same way, after the replica has been cut off.
+	// Rejoin raises Used in the same way, after the replica has been cut off.
 	Rejoin bool
 }
 
@@ -74,7 +74,8 @@ type State struct {
 
 // A Change adds Amount, which may be negative, to what was granted at the
 // [Reply.Time] Taken, or was taken then by a replica that was cut off. If Taken is
-// zero or its window has passed, a charge is made now.
+// zero or its window has passed, a charge is made now. A refund of more than is
+// recorded for that time comes from what was taken later.
 type Change struct {
 	Taken  time.Time
 	Amount float64

@@ -172,11 +172,12 @@ func (p *Pool) Amend(taken int64, delta float64) {
 	if p.Kind == Window || p.Kind == Calendar {
 		i, live := slices.BinarySearchFunc(p.log, taken, entry.compare)
 		switch {
-		case live:
-			delta = max(delta, -p.log[i].amount)
-			p.log[i].amount += delta
-		case delta <= 0:
+		case delta <= 0 && !live && p.passed(taken):
 			return
+		case delta <= 0:
+			delta = -p.cut(i, -delta) // a log that was lost and restored has it in later entries
+		case live:
+			p.log[i].amount += delta
 		case taken == 0 || taken >= p.at || p.Expiry(taken) <= p.at || i < len(p.log) && p.Expiry(taken) > p.log[i].expires:
 			p.record(delta)
 		default:
@@ -188,6 +189,25 @@ func (p *Pool) Amend(taken int64, delta float64) {
 	}
 }
 
+// passed reports whether the window or period of the given time is over.
+func (p *Pool) passed(taken int64) bool {
+	if p.Kind == Window {
+		return p.Expiry(taken) <= p.at
+	}
+	return taken < p.Expiry(p.at)-int64(p.Guard+p.Span)
+}
+
+// cut removes up to amount from the entries from i on, and returns how much.
+func (p *Pool) cut(i int, amount float64) float64 {
+	left := amount
+	for ; i < len(p.log) && left > 0; i++ {
+		part := min(left, p.log[i].amount)
+		p.log[i].amount -= part
+		left -= part
+	}
+	return amount - left
+}
+
 // Restate makes Used the given amount. In a window, what is added counts as taken
 // now, and what is removed comes from the oldest entries.
 func (p *Pool) Restate(used float64) {
@@ -195,11 +215,7 @@ func (p *Pool) Restate(used float64) {
 		p.Take(used - p.Used)
 		return
 	}
-	for i, over := 0, p.Used-used; i < len(p.log) && over > 0; i++ {
-		cut := min(over, p.log[i].amount)
-		p.log[i].amount -= cut
-		over -= cut
-	}
+	p.cut(0, p.Used-used)
 	p.Used = used
 }
 
