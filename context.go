@@ -37,14 +37,16 @@ type tags struct {
 type tagsKey struct{}
 
 func tagsOf(ctx context.Context) tags {
-	t, _ := ctx.Value(tagsKey{}).(tags)
-	return t
+	if t, ok := ctx.Value(tagsKey{}).(*tags); ok {
+		return *t
+	}
+	return tags{}
 }
 
 func tag(ctx context.Context, change func(*tags)) context.Context {
 	t := tagsOf(ctx)
 	change(&t)
-	return context.WithValue(ctx, tagsKey{}, t)
+	return context.WithValue(ctx, tagsKey{}, &t)
 }
 
 // WithClass puts the calls made with the returned context in a class.

@@ -106,13 +106,23 @@ type function[T any] struct {
 
 func (p *function[T]) match(s *settings) target { return p.what.match(s) }
 
-// A wrapper is an Attempt as the calls that are made within it see it.
+// A wrapper is an Attempt and its context, through which the calls within it find it.
 type wrapper struct {
+	context.Context
+	tags tags
 	Attempt
 	t       *Throttle
 	to      target
 	held    limiter.Reservation
 	gaveWay atomic.Bool
+}
+
+// Value implements [context.Context].
+func (w *wrapper) Value(key any) any {
+	if key == (tagsKey{}) {
+		return &w.tags
+	}
+	return w.Context.Value(key)
 }
 
 // giveWay returns the wrapper's admission if a call within it is the one that it stands
@@ -127,12 +137,14 @@ func (w *wrapper) giveWay(t *Throttle, to *target) {
 // Send implements [attempt.Party].
 func (p *function[T]) Send(ctx context.Context) (e attempt.Event) {
 	w := &wrapper{
+		Context: ctx, tags: tagsOf(ctx),
 		Attempt: Attempt{Model: p.record.Served, Number: p.Attempts},
 		t:       p.t, to: target{key: p.Request.Key, entry: p.entry, model: p.record.Served}, held: p.Reservation,
 	}
 	a := &w.Attempt
+	w.tags.within = w
 	var err error
-	p.result, err = p.f(tag(ctx, func(t *tags) { t.within = w }), a)
+	p.result, err = p.f(w, a)
 	p.record.Status = a.Status
 	switch {
 	case err == nil:

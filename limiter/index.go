@@ -18,11 +18,14 @@ type index struct {
 
 func (x *index) init() {
 	x.seed = maphash.MakeSeed()
-	x.resize(8)
+	x.resize(1)
 }
 
 func (x *index) chain(name string) *atomic.Pointer[key] {
 	chains := *x.chains.Load()
+	if len(chains) == 1 {
+		return &chains[0]
+	}
 	return &chains[maphash.String(x.seed, name)&uint64(len(chains)-1)]
 }
 
@@ -35,8 +38,9 @@ func (x *index) get(name string) *key {
 }
 
 func (x *index) add(k *key) {
-	if n := len(*x.chains.Load()); x.len >= n/2 {
-		x.resize(2 * n)
+	const few = 4 // names are quicker to compare than to hash
+	if n := len(*x.chains.Load()); x.len >= max(n/2, few) {
+		x.resize(max(2*n, 4*few))
 	}
 	chain := x.chain(k.name)
 	k.next.Store(chain.Load())

@@ -13,7 +13,10 @@ func (m *mean) addAmong(x, n float64) {
 	if m.n < memory {
 		m.n++
 	}
-	m.value += (x - m.value) / (max(m.n, n) + 1)
+	if n < m.n {
+		n = m.n
+	}
+	m.value += (x - m.value) / (n + 1)
 }
 
 // A line is a decaying least-squares fit of y to x with a slope from 0 to 1.
