@@ -14,7 +14,7 @@ require (
 	github.com/riverqueue/river/riverdriver/riversqlite v0.51.2
 	github.com/riverqueue/river/rivertype v0.51.2
 	github.com/schollz/progressbar/v3 v3.19.1
-	github.com/llmthrottle/llmthrottle v0.0.0-20270104174216-5be7326b8a16
+	github.com/llmthrottle/llmthrottle v0.0.0-20270104201335-7260c12bc94e
 	go.opentelemetry.io/otel/exporters/prometheus v0.70.0
 	go.opentelemetry.io/otel/sdk/metric v1.48.0
 	golang.org/x/oauth2 v0.38.0
@@ -92,8 +92,8 @@ require (
 	github.com/openai/openai-go/v3 v3.105.0
 	github.com/pb33f/ordered-map/v2 v2.3.1 // indirect
 	github.com/sashabaranov/go-openai v1.43.0
-	github.com/llmthrottle/llmthrottle/contrib/aws v0.0.0-20270104174216-5be7326b8a16
-	github.com/llmthrottle/llmthrottle/contrib/otel v0.0.0-20270104174216-5be7326b8a16
+	github.com/llmthrottle/llmthrottle/contrib/aws v0.0.0-20270104201335-7260c12bc94e
+	github.com/llmthrottle/llmthrottle/contrib/otel v0.0.0-20270104201335-7260c12bc94e
 	github.com/standard-webhooks/standard-webhooks/libraries v0.0.1 // indirect
 	github.com/tidwall/gjson v1.21.0
 	github.com/tidwall/match v1.2.0 // indirect

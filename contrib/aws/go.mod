@@ -6,7 +6,7 @@ require (
 	github.com/aws/aws-sdk-go-v2 v1.48.0
 	github.com/aws/aws-sdk-go-v2/service/bedrockruntime v1.64.0
 	github.com/aws/smithy-go v1.28.9
-	github.com/llmthrottle/llmthrottle v0.0.0-20270104174216-5be7326b8a16
+	github.com/llmthrottle/llmthrottle v0.0.0-20270104201335-7260c12bc94e
 )
 
 require (

@@ -5,7 +5,7 @@ go 1.26.0
 require (
 	github.com/go-redis/redis_rate/v10 v10.0.1
 	github.com/redis/go-redis/v9 v9.24.0
-	github.com/llmthrottle/llmthrottle v0.0.0-20270104174216-5be7326b8a16
+	github.com/llmthrottle/llmthrottle v0.0.0-20270104201335-7260c12bc94e
 )
 
 require (
