@@ -227,16 +227,24 @@ func (g *group) failed(x *exchange) {
 	x.link.fleet.heard(x.link.stream, false, 0, g.now)
 }
 
-func (g *group) replied(x *exchange, reply *store.Reply) {
+// sumGrants sets x.own from a reply.
+func (x *exchange) sumGrants(reply *store.Reply) {
 	x.own = append(x.own[:0], make([]float64, len(x.pools))...)
+	for i, a := range reply.Answers {
+		if a.Granted {
+			for _, d := range x.batch.Asks[i].Draws {
+				x.own[d.Pool] += d.Amount
+			}
+		}
+	}
+}
+
+func (g *group) replied(x *exchange, reply *store.Reply) {
+	x.sumGrants(reply)
 	x.shifts = append(x.shifts[:0], make([]shift, len(x.pools))...)
 	for i, a := range slices.Backward(reply.Answers) {
 		if !a.Granted {
 			g.retract(&x.proposals[i])
-			continue
-		}
-		for _, d := range x.batch.Asks[i].Draws {
-			x.own[d.Pool] += d.Amount
 		}
 	}
 	for i, p := range x.pools {

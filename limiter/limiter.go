@@ -20,7 +20,7 @@ type Config struct {
 	// Classes add to [queue.Policies], or replace them by name.
 	Classes []queue.Policy
 	// MaxWaiters and MaxBytes bound each class in each queue. If they are zero,
-	// the bounds are 250,000 calls and 4 GiB.
+	// [DefaultMaxWaiters] and [DefaultMaxBytes].
 	MaxWaiters int
 	MaxBytes   int64
 	// MaxKeys bounds the keys created from [Request.Quota] that cannot be
@@ -79,6 +79,12 @@ func New(c Config) (*Limiter, error) {
 	return l, nil
 }
 
+// The bounds of a queue in a limiter that is given none.
+const (
+	DefaultMaxWaiters       = 250_000
+	DefaultMaxBytes   int64 = 4 << 30
+)
+
 type bounds struct {
 	waiters, keys int
 	bytes         int64
@@ -90,7 +96,7 @@ func (l *Limiter) SetBounds(maxWaiters int, maxBytes int64, maxKeys int) error {
 	if maxWaiters < 0 || maxBytes < 0 || maxKeys < 0 {
 		return errors.New("limiter: MaxWaiters, MaxBytes and MaxKeys cannot be negative")
 	}
-	l.bounds.Store(&bounds{waiters: cmp.Or(maxWaiters, 250_000), bytes: cmp.Or(maxBytes, 4<<30), keys: cmp.Or(maxKeys, 100_000)})
+	l.bounds.Store(&bounds{waiters: cmp.Or(maxWaiters, DefaultMaxWaiters), bytes: cmp.Or(maxBytes, DefaultMaxBytes), keys: cmp.Or(maxKeys, 100_000)})
 	return nil
 }
 

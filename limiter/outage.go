@@ -137,19 +137,12 @@ func (x *doubt) resend(ctx context.Context) bool {
 		return false
 	}
 	defer x.group.lock().unlock()
-	granted := make([]float64, len(x.pools))
-	for i, a := range reply.Answers {
-		for _, d := range b.Asks[i].Draws {
-			if a.Granted {
-				granted[d.Pool] += d.Amount
-			}
-		}
-	}
+	x.sumGrants(reply)
 	for i, p := range x.pools {
 		if s := p.shared; s.id == b.Pools[i].ID {
-			p.tell(reply.Time, -granted[i])
+			p.tell(reply.Time, -x.own[i])
 			// These grants can hide that the store has lost the pool.
-			s.rejoin = s.rejoin || reply.Pools[i].Granted-granted[i] < s.last.Granted-1
+			s.rejoin = s.rejoin || reply.Pools[i].Granted-x.own[i] < s.last.Granted-1
 		}
 	}
 	return true

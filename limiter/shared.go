@@ -99,10 +99,10 @@ func (p *pool) tell(taken time.Time, amount float64) {
 		}
 		s.changes[i].Amount += amount
 	}
-	for s.group.merged != nil {
-		s.group = s.group.merged
-	}
 	if !s.dirty {
+		for s.group.merged != nil {
+			s.group = s.group.merged
+		}
 		s.dirty, s.group.link.dirty = true, append(s.group.link.dirty, p)
 	}
 }

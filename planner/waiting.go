@@ -25,17 +25,11 @@ func (f *flow) burst() *Burst {
 	return &b
 }
 
-// The bounds of a queue in a limiter that is given none, and the size of a token in it.
-const (
-	defaultMaxWaiters = 250_000
-	defaultMaxBytes   = 4 << 30
-	bytesPerToken     = 4
-)
-
 // queueRoom returns how many of f's calls a queue holds, and the setting that says so.
 func (p *Plan) queueRoom(f *flow) (room float64, setting string) {
+	const bytesPerToken = 4
 	each := bytesPerToken * f.mean(func(s *shape) float64 { return float64(s.mean.Prompt()) })
-	waiters, bytes := float64(cmp.Or(p.MaxWaiters, defaultMaxWaiters)), float64(cmp.Or(p.MaxBytes, defaultMaxBytes))
+	waiters, bytes := float64(cmp.Or(p.MaxWaiters, limiter.DefaultMaxWaiters)), float64(cmp.Or(p.MaxBytes, limiter.DefaultMaxBytes))
 	if waiters*each > bytes {
 		return max(1, fits(bytes/each)), "queue.max_bytes"
 	}

@@ -62,10 +62,11 @@ func malformed(err error) bool {
 // loggedOut reports whether a request went unsent because no credentials could be had
 // for it: from x/oauth2, Google's auth library or the AWS SDK.
 func loggedOut(err error) bool {
+	text := err.Error()
 	return slices.ContainsFunc([]string{
 		"oauth2: ", "oauth2/google: ", `auth: "`, "auth: cannot fetch token", "credentials: cannot fetch token",
 		"get identity: ", "failed to refresh cached credentials",
-	}, func(prefix string) bool { return strings.HasPrefix(err.Error(), prefix) })
+	}, func(prefix string) bool { return strings.HasPrefix(text, prefix) })
 }
 
 // ofNetwork reports whether err is a [net.Error], and not just by being an Errno, as

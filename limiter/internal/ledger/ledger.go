@@ -118,7 +118,7 @@ func (p *Pool) Regain(amount float64) time.Duration {
 	whole := max(p.Size, p.Used)
 	rounds := math.Ceil(amount/whole) - 1
 	amount -= rounds * whole
-	expires := p.Expiry(p.at)
+	expires := p.expiry(p.at)
 	for _, e := range p.log {
 		if amount -= e.amount; amount <= 0 {
 			expires = e.expires
@@ -139,7 +139,7 @@ func (p *Pool) Take(amount float64) {
 }
 
 func (p *Pool) record(amount float64) {
-	expires := p.Expiry(p.at)
+	expires := p.expiry(p.at)
 	if n := len(p.log); n > 0 {
 		e := &p.log[n-1]
 		if expires <= e.expires || p.Kind == Window && p.at-e.first < int64(p.Span/Grains) {
@@ -151,9 +151,9 @@ func (p *Pool) record(amount float64) {
 	p.log = append(p.log, entry{p.at, p.at, expires, amount})
 }
 
-// Expiry is when a Window or Calendar gets back what is taken at the given time. A
+// expiry is when a Window or Calendar gets back what is taken at the given time. A
 // Calendar counts any earlier time in its current period.
-func (p *Pool) Expiry(taken int64) int64 {
+func (p *Pool) expiry(taken int64) int64 {
 	span, guard := int64(p.Span), int64(p.Guard)
 	if p.Kind == Window {
 		return taken + span + guard
@@ -178,10 +178,10 @@ func (p *Pool) Amend(taken int64, delta float64) {
 			delta = -p.cut(i, -delta) // a log that was lost and restored has it in later entries
 		case live:
 			p.log[i].amount += delta
-		case taken == 0 || taken >= p.at || p.Expiry(taken) <= p.at || i < len(p.log) && p.Expiry(taken) > p.log[i].expires:
+		case taken == 0 || taken >= p.at || p.expiry(taken) <= p.at || i < len(p.log) && p.expiry(taken) > p.log[i].expires:
 			p.record(delta)
 		default:
-			p.log = slices.Insert(p.log, i, entry{taken, taken, p.Expiry(taken), delta})
+			p.log = slices.Insert(p.log, i, entry{taken, taken, p.expiry(taken), delta})
 		}
 	}
 	if p.Used += delta; p.Used < 0 {
@@ -192,9 +192,9 @@ func (p *Pool) Amend(taken int64, delta float64) {
 // passed reports whether the window or period of the given time is over.
 func (p *Pool) passed(taken int64) bool {
 	if p.Kind == Window {
-		return p.Expiry(taken) <= p.at
+		return p.expiry(taken) <= p.at
 	}
-	return taken < p.Expiry(p.at)-int64(p.Guard+p.Span)
+	return taken < p.expiry(p.at)-int64(p.Guard+p.Span)
 }
 
 // cut removes up to amount from the entries from i on, and returns how much.
