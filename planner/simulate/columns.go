@@ -119,7 +119,7 @@ func (h *heading) merit(c column) []int {
 	if rank < 0 {
 		return nil
 	}
-	if h.parent != "" && suffix != "" && h.mayBeLatency() { // such as response.time_ms
+	if h.parent != "" && suffix != "" { // such as response.time_ms
 		rank += len(aliases[c])
 	}
 	outside := 1
@@ -183,7 +183,7 @@ func locate(names, values []string) (at layout, err error) {
 		at[cachedColumn] = -1
 	}
 	if at[momentColumn] = -1; !dated {
-		at[momentColumn] = slices.IndexFunc(headings, func(h heading) bool { return holdsMoment(&h) })
+		at[momentColumn] = slices.IndexFunc(headings, func(h heading) bool { return holdsMoment(&h) && !strings.HasSuffix(h.last, "id") })
 	}
 	return at, err
 }
@@ -194,7 +194,7 @@ func (h *heading) leavesOut(part *heading) bool {
 	return h.parent == part.parent && h.last != "prompttokens" && h.last != "completiontokens"
 }
 
-var clockTime = regexp.MustCompile(`^.{0,30}\d:\d\d`)
+var clockTime = regexp.MustCompile(`(?i)(^|[\s,:_T-])\d\d?:[0-5]\d($|[\s.,:+Z-]|[ap]\.?m)`)
 
 // isMoment reports whether a cell looks like a time on a clock, or a Unix time.
 func isMoment(cell string) bool {

@@ -47,6 +47,9 @@ var sameTraces = map[string]string{
 	"nested millis":    `{"meta":{"ts":1796029200000},"input":1200,"output":30}{"meta":{"ts":1796029201500},"input":800,"output":0}`,
 	"nested unit":      `{"meta":{"time_ms":0},"input":1200,"output":30}{"meta":{"time_ms":1500},"input":800,"output":0}`,
 	"usage first":      `{"t":0,"cost":{"input":1},"usage":{"input":1200,"output":30}}{"t":1.5,"cost":{"input":1},"input":800,"output":0}`,
+	"nested timing":    `{"created":1796029200,"timing":{"start_ms":1},"input":1200,"output":30}{"created":1796029201.5,"timing":{"start_ms":2},"input":800,"output":0}`,
+	"model with a tag": "time,model,input,output\n1.5,qwen2.5:14b,800,0\n0,qwen2.5:14b,1200,30\n",
+	"ten-digit ID":     "time,user_id,input,output\n1.5,1234567890,800,0\n0,77,1200,30\n",
 	"json lines":       `{"time":0,"input":1200,"output":30}` + "\n\n" + `{"output":"0","input":8e2,"time":1.5}`,
 	"json array":       `[{"time":0,"input":1200,"output":30},` + "\n" + `{"time":1.5,"input":800,"output":0}]` + "\n",
 	"nested usage": `{"ts":0,"input":"hi","usage":{"prompt_tokens":1200,"completion_tokens":30}}
