@@ -113,6 +113,7 @@ type wrapper struct {
 	Attempt
 	t       *Throttle
 	to      target
+	byName  bool // it stands for any model of its entry
 	held    limiter.Reservation
 	gaveWay atomic.Bool
 }
@@ -128,7 +129,11 @@ func (w *wrapper) Value(key any) any {
 // giveWay returns the wrapper's admission if a call within it is the one that it stands
 // for. That call would be charged twice, and might wait for the wrapper's own slot.
 func (w *wrapper) giveWay(t *Throttle, to *target) {
-	if w != nil && w.t == t && (w.to.key == to.key || w.to.entry.Key == "" && w.to.model == to.model) {
+	if w == nil || w.t != t {
+		return
+	}
+	sameKey := w.to.key == to.key
+	if sameKey && w.byName || w.to.model == to.model && (sameKey || w.to.entry.Key == "") {
 		w.gaveWay.Store(true)
 		w.held.Cancel()
 	}
@@ -140,6 +145,7 @@ func (p *function[T]) Send(ctx context.Context) (e attempt.Event) {
 		Context: ctx, tags: tagsOf(ctx),
 		Attempt: Attempt{Model: p.record.Served, Number: p.Attempts},
 		t:       p.t, to: target{key: p.Request.Key, entry: p.entry, model: p.record.Served}, held: p.Reservation,
+		byName: p.what.Model == p.Request.Key,
 	}
 	a := &w.Attempt
 	w.tags.within = w
@@ -157,7 +163,7 @@ func (p *function[T]) Send(ctx context.Context) (e attempt.Event) {
 	if e.Usage = a.Usage; a.Usage != (Usage{}) {
 		e.Generated, e.Unsent = true, false
 	}
-	if e.Verdict.Kind == retry.Throttle && w.gaveWay.Load() { // only a reservation can report it
+	if e.Throttles() && w.gaveWay.Load() { // only a reservation can report it
 		p.Reservation, _, _ = p.t.limiter.Force(p.Request)
 	}
 	if a.Header != nil {

@@ -150,17 +150,36 @@ func TestACallWithinDoIsChargedOnce(t *testing.T) {
 	})
 }
 
-func TestAnAttemptThatHasGivenWayStillPausesItsKey(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, quota("openai", limits{RPM: 100}), play(success))
-		_, err := llmthrottle.Do(t.Context(), r.Throttle, llmthrottle.Call{Model: "m"}, func(ctx context.Context, a *llmthrottle.Attempt) (int, error) {
-			if a.Number > 1 {
-				return 0, nil
-			}
-			r.ok(chat(ctx))
-			return 0, retry.Mark(errors.New("too fast"), retry.Verdict{Kind: retry.Throttle})
+func TestDoGivesWayOnlyToItsOwnModel(t *testing.T) {
+	for model, want := range map[string]int{"m": 1, "both": 1, "big": 2} {
+		synctest.Test(t, func(t *testing.T) {
+			both := llmthrottle.Quota{Name: "both", Provider: "openai", Models: []string{"big", "m"}, Limits: limits{RPD: 10}}
+			r := newRig(t, config{Quotas: []llmthrottle.Quota{both}}, play(success))
+			_, err := llmthrottle.Do(t.Context(), r.Throttle, llmthrottle.Call{Model: model}, func(ctx context.Context, _ *llmthrottle.Attempt) (int, error) {
+				return 0, r.do(chat(ctx)).err
+			})
+			check(t, "error", err, nil)
+			p := r.Snapshot().Keys[0].Pools[0]
+			check(t, "requests charged for "+model, int(p.Limit-p.Remaining+0.5), want)
 		})
-		check(t, "error", err, nil)
-		check(t, "pauses", len(r.seen(observe.Paused)), 1)
-	})
+	}
+}
+
+func TestAnAttemptThatHasGivenWayStillPausesItsKey(t *testing.T) {
+	for _, message := range []string{"too fast", "Rate limit exceeded: free-models-per-day"} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, quota("openai", limits{RPM: 100}), play(success))
+			ctx := llmthrottle.WithClass(t.Context(), llmthrottle.Batch)
+			_, err := llmthrottle.Do(ctx, r.Throttle, llmthrottle.Call{Model: "m"}, func(ctx context.Context, a *llmthrottle.Attempt) (int, error) {
+				if a.Number > 1 {
+					return 0, nil
+				}
+				r.ok(chat(ctx))
+				a.Status, a.Body = http.StatusTooManyRequests, []byte(message)
+				return 0, errors.New(message)
+			})
+			check(t, "error", err, nil)
+			check(t, "pauses after "+message, len(r.seen(observe.Paused)), 1)
+		})
+	}
 }

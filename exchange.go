@@ -187,7 +187,7 @@ func (x *exchange) ending(ctx context.Context, end relay.Ending, body []byte, no
 	switch f, failed := w.Failure(now); {
 	case failed:
 		e = x.rejected(f, body)
-		e.Generated = metered || w.Started()
+		e.Generated = e.Generated || metered || w.Started()
 	case w.Done():
 		e = attempt.Event{Kind: attempt.Completed, Unmetered: !metered}
 	case clean && (x.started || x.record.Streamed && metered): // it was cut short, but the caller sees what the provider sent

@@ -273,14 +273,23 @@ func TestABrokenConnectionIsRepeatedOnlyWhenThatIsSafe(t *testing.T) {
 
 func TestAGatewayTimeoutIsRepeatedOnlyWhenThatIsSafe(t *testing.T) {
 	for body, want := range map[string]int{chatBody: 2, `{"model":"m","conversation":"c"}`: 1} {
-		synctest.Test(t, func(t *testing.T) {
-			base := play(reply(http.StatusGatewayTimeout, ""), success)
-			r := newRig(t, config{}, base)
-			r.do(post(t.Context(), "https://llm.test/v1/responses", body))
-			check(t, "requests", base.count(), want)
-			check(t, "outcome is unknown", r.last().Outcome == observe.OutcomeUnknown, want == 1)
-		})
+		for _, answer := range []string{"", `{"error":{"status":"UNAVAILABLE"}}`, `{"error":{"code":"InternalError"}}`} {
+			synctest.Test(t, func(t *testing.T) {
+				base := play(reply(http.StatusGatewayTimeout, answer), success)
+				r := newRig(t, config{}, base)
+				r.do(post(t.Context(), "https://dashscope.aliyuncs.com/compatible-mode/v1/responses", body))
+				check(t, "requests after "+answer, base.count(), want)
+				check(t, "outcome is unknown", r.last().Outcome == observe.OutcomeUnknown, want == 1)
+			})
+		}
 	}
+	synctest.Test(t, func(t *testing.T) {
+		base := play(reply(http.StatusGatewayTimeout, "", "X-Should-Retry", "false"))
+		r := newRig(t, quota("openai", limits{TPM: 10_000}), base)
+		r.do(chat(t.Context()))
+		check(t, "requests, when told not to retry", base.count(), 1)
+		check(t, "charge", r.last().Charged, r.last().Held)
+	})
 	for safe, want := range map[bool]int{true: 2, false: 1} {
 		synctest.Test(t, func(t *testing.T) {
 			ctx := t.Context()

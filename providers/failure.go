@@ -26,6 +26,9 @@ type Failure struct {
 	Code string
 	// Readings are the limits that the error's body states.
 	Readings []limiter.Reading
+	// MayHaveRun means that a gateway stopped waiting for the call, whose charge
+	// therefore stands. Unless it is final, the verdict is [retry.Unknown].
+	MayHaveRun bool
 }
 
 // Throttled reports whether the error is about the key rather than the call, so
@@ -148,6 +151,9 @@ func (e *Entry) classify(call *Call, r *report, h http.Header, now time.Time) Fa
 	}
 	f.Verdict = retry.Verdict{Kind: sign.Kind, After: cmp.Or(retry.ParseAfter(h, now), r.hint(h, now))}
 	f.Throttle = limiter.Throttle{Unit: sign.Unit, SlowDown: sign.SlowDown, Daily: sign.Daily}
+	if (r.status == http.StatusGatewayTimeout || r.status == 524) && (sign.Kind == retry.Transient || sign.Kind == retry.Overload) {
+		f.Verdict.Kind, f.MayHaveRun = retry.Unknown, true
+	}
 
 	if sign.Kind == retry.Throttle || sign.Kind == retry.TooLarge {
 		f.Throttle.Unit = cmp.Or(sign.Unit, r.unit(h))

@@ -55,8 +55,7 @@ func commonErrors() []Sign {
 	for kind, statuses := range [...][]int{
 		retry.Throttle:  {429},
 		retry.Overload:  {498, 503, 529},
-		retry.Transient: {408, 409, 500, 502, 520, 521, 522, 523},
-		retry.Unknown:   {504, 524}, // a gateway that has stopped waiting does not know what became of the call
+		retry.Transient: {408, 409, 500, 502, 504, 520, 521, 522, 523, 524},
 	} {
 		for _, status := range statuses {
 			signs = append(signs, Sign{Status: status, Kind: retry.Kind(kind)})

@@ -31,7 +31,7 @@ type Event struct {
 	Verdict   retry.Verdict
 	Throttle  limiter.Throttle // its After is taken from the Verdict
 	Unsent    bool             // the request never left
-	Generated bool             // the model had begun to answer
+	Generated bool             // the model had begun to answer, or may have
 	Delivered bool             // part of the answer has reached the caller
 	Echo      bool             // it is a refusal that adds nothing to an earlier one of its round
 }
@@ -50,8 +50,8 @@ const (
 	Interrupted             // Send or Listen: the caller lost interest
 )
 
-// throttles reports whether a failure concerns every call on the key.
-func (e *Event) throttles() bool {
+// Throttles reports whether a failure concerns every call on the key.
+func (e *Event) Throttles() bool {
 	return e.Verdict.Kind == retry.Throttle || e.Throttle.Daily || e.Throttle.SlowDown
 }
 

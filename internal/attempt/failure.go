@@ -17,7 +17,7 @@ import (
 // Rejected returns the event of an attempt that the provider has answered with f.
 // Add the readings from the response's headers to it.
 func Rejected(f providers.Failure, err error) Event {
-	return Event{Kind: Failed, Err: err, Verdict: f.Verdict, Throttle: f.Throttle, Readings: f.Readings}
+	return Event{Kind: Failed, Err: err, Verdict: f.Verdict, Throttle: f.Throttle, Readings: f.Readings, Generated: f.MayHaveRun}
 }
 
 // Broken returns the event of an attempt that ended in err, with no answer from the

@@ -212,7 +212,7 @@ func ending(e *Event) Tell {
 		return TellAbandonAndPause
 	case e.Generated || e.Verdict.Kind == retry.Unknown:
 		return TellAbandon
-	case e.throttles():
+	case e.Throttles():
 		return TellThrottled
 	}
 	return TellReject
