@@ -106,6 +106,8 @@ type arrival struct {
 	key    *key
 	group  *group
 	policy *queue.Policy
+
+	queuing bool // it is about to join the queue
 }
 
 func (l *Limiter) arrive(a *arrival, r *Request) (err error) {

@@ -2,6 +2,7 @@ package limiter
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/llmthrottle/llmthrottle/limiter/internal/ledger"
@@ -34,6 +35,21 @@ func (ln *link) weigh(k *key, now instant) {
 			p.dropPassed(now)
 		}
 	}
+	if extra != 0 && len(ln.dirty) > 2*ln.swept {
+		ln.sweep(now)
+	}
+}
+
+// sweep lets go of the pools that have nothing left to tell, whose keys may be forgotten.
+func (ln *link) sweep(now instant) {
+	ln.dirty = slices.DeleteFunc(ln.dirty, func(p *pool) bool {
+		if s := p.shared; p.extra != 0 {
+			p.dropPassed(now)
+			s.dirty = len(s.changes) > 0 || p.Kind == ledger.Slots
+		}
+		return !p.shared.dirty
+	})
+	ln.swept = len(ln.dirty)
 }
 
 // leave makes the copy of a pool the ledger.
@@ -46,9 +62,12 @@ func (p *pool) leave(extra float64, now instant) {
 	}
 }
 
-// dropPassed forgets the changes to windows that have passed.
+// dropPassed forgets the changes that time has undone.
 func (p *pool) dropPassed(now instant) {
 	s := p.shared
+	if p.Kind == ledger.Bucket && now.sub(s.leftAt).Seconds()*p.Rate >= p.Size {
+		s.changes = nil // they are refunds, and it has refilled
+	}
 	if p.Kind != ledger.Window && p.Kind != ledger.Calendar {
 		return
 	}
@@ -84,9 +103,6 @@ func (p *pool) rejoin(now instant) {
 	own := (p.Used - before.Used) / ways
 	s.guess, s.guessedTo = max(0, own*(ways-1)), now.add(min(3*probeEvery, p.Span))
 	if p.dropPassed(now); p.Kind == ledger.Bucket {
-		if now.sub(s.leftAt).Seconds()*p.Rate >= p.Size {
-			s.changes = nil // time has made those refunds
-		}
 		s.told = own
 		p.tell(time.Time{}, own)
 	}

@@ -111,6 +111,9 @@ func (x *exchange) addNews(now instant) {
 	}
 	n := min(len(ln.dirty), maxBatch)
 	for _, p := range ln.dirty[:n] {
+		if p.extra != 0 { // its key has yet to hear that the store is back, or no longer has it
+			p.rejoin(now)
+		}
 		p.shared.dirty = false
 		x.pool(p, now)
 	}

@@ -22,6 +22,7 @@ type link struct {
 	next    *exchange // the proposals so far, or nil
 	spare   *exchange // the last one, until the group is idle
 	dirty   []*pool   // that the store has to be told about
+	swept   int       // how many of them the last sweep kept
 	leased  []*pool   // in which the replica holds slots
 	paused  []*key    // that the store has to pause
 	overdue []*waiter // out of time, but not yet put to the store

@@ -5,6 +5,7 @@ import (
 	"context"
 	"log/slog"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/llmthrottle/llmthrottle/limiter/store"
@@ -17,6 +18,7 @@ type doubt struct {
 	*exchange
 	since instant
 	tries int
+	taken bool
 }
 
 // fail leaves the replica alone, unless it is already.
@@ -76,7 +78,8 @@ func (f *fleet) tryStore() {
 	defer l.clock.AfterFunc(max(f.Timeout, 5*time.Second), cancel).Stop()
 	f.probe.Seq++
 	start := l.time.now()
-	if _, err := f.Store.Exchange(ctx, &f.probe); err != nil || l.time.now().sub(start) > f.Timeout || !f.resolve(ctx) {
+	reply, err := f.Store.Exchange(ctx, &f.probe)
+	if err != nil || reply == nil || l.time.now().sub(start) > f.Timeout || !f.resolve(ctx, reply.Time) {
 		f.probeLater()
 		return
 	}
@@ -94,19 +97,22 @@ func (f *fleet) tryStore() {
 }
 
 // resolve sends the batches that are in doubt again, and reports whether the store has
-// taken them all.
-func (f *fleet) resolve(ctx context.Context) bool {
+// taken them all. Its clock has just shown probed.
+func (f *fleet) resolve(ctx context.Context, probed time.Time) bool {
+	const together, mostTries = 32, 5 // the store may never take one
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for len(f.doubts) > 0 {
-		d := f.doubts[0]
+		some := slices.Clone(f.doubts[:min(len(f.doubts), together)])
 		f.mu.Unlock()
-		ok := d.resend(ctx)
-		f.mu.Lock()
-		if d.tries++; ok || d.tries == 5 { // the store may never take it
-			f.doubts[0], f.doubts = nil, f.doubts[1:]
+		var sent sync.WaitGroup
+		for _, d := range some {
+			sent.Go(func() { d.tries, d.taken = d.tries+1, d.resend(ctx, probed) })
 		}
-		if !ok {
+		sent.Wait()
+		f.mu.Lock()
+		f.doubts = slices.DeleteFunc(f.doubts, func(d *doubt) bool { return d.taken || d.tries == mostTries })
+		if slices.ContainsFunc(some, func(d *doubt) bool { return !d.taken }) {
 			return false
 		}
 	}
@@ -115,7 +121,7 @@ func (f *fleet) resolve(ctx context.Context) bool {
 
 // resend has the store apply the changes of a failed exchange if it has not, and gives
 // back what it grants: the copy has decided those calls since.
-func (x *doubt) resend(ctx context.Context) bool {
+func (x *doubt) resend(ctx context.Context, probed time.Time) bool {
 	f := x.link.fleet
 	old := f.limiter.time.now().sub(x.since) > time.Minute
 	b := x.batch // which a slow store may still be reading
@@ -136,10 +142,15 @@ func (x *doubt) resend(ctx context.Context) bool {
 	if err != nil || !x.answeredBy(reply) {
 		return false
 	}
-	defer x.group.lock().unlock()
+	g := x.group.lockNow()
+	defer g.unlock()
 	x.sumGrants(reply)
 	for i, p := range x.pools {
 		if s := p.shared; s.id == b.Pools[i].ID {
+			if p.extra != 0 && !reply.Time.Before(probed) { // the store has only now seen the batch
+				p.dropPassed(g.now)
+				s.leftAt = g.now
+			}
 			p.tell(reply.Time, -x.own[i])
 			// These grants can hide that the store has lost the pool.
 			s.rejoin = s.rejoin || reply.Pools[i].Granted-x.own[i] < s.last.Granted-1

@@ -50,7 +50,10 @@ func (a *arrival) predict(tenant string, e *reserve.Estimate) (Prediction, *Refu
 		if !binds {
 			continue
 		}
-		if p.daily() && wait > LongestPause && !a.policy.Patient && !p.stale(g.now) {
+		if p.daily() && wait > LongestPause && !a.policy.Patient {
+			if a.queuing && p.stale(g.now) {
+				continue // the store will tell
+			}
 			return Prediction{wait, h.limit.Name}, k.spent(h.limit.Name, wait)
 		}
 		if wait > worst.Wait || worst.Limit == "" {

@@ -28,8 +28,8 @@ type shared struct {
 
 	unsure func(now instant) // see reread
 
-	leftAt    instant      // when the store failed
-	before    *ledger.Pool // the copy as it was then
+	leftAt    instant      // when the store last charged it, as far as an outage lets on
+	before    *ledger.Pool // the copy as it was when the store failed
 	told      float64      // what the next batch adds to a bucket, for the time since
 	guess     float64      // what the other replicas may have used since, and not yet told
 	guessedTo instant      // by when they will have told the store

@@ -42,6 +42,7 @@ func (a *arrival) enqueue(r *Request, patience time.Duration, done func(Reservat
 		Cost: k.fraction(&r.Estimate), Place: g.place(r),
 	}
 
+	a.queuing = true
 	p, refusal := a.predict(r.Tenant, &r.Estimate)
 	if r.Place != 0 && refusal == nil {
 		// A retry goes near the front, so the queue is no guide to its wait.
@@ -177,7 +178,7 @@ func (w *waiter) expire() {
 func (g *group) timeOut(w *waiter) {
 	refusal := new(Refusal)
 	g.refuse(w, refusal) // first, so that it does not count as ahead of itself
-	a := arrival{w.key, g, w.item.Policy}
+	a := arrival{key: w.key, group: g, policy: w.item.Policy}
 	p, _ := a.predict(w.item.Tenant, &w.estimate)
 	*refusal = *w.key.busy(p)
 }
