@@ -60,9 +60,9 @@ func (s *Store) Exchange(ctx context.Context, b *store.Batch) (*store.Reply, err
 	for _, k := range b.Keys {
 		keys = append(keys, s.key("pause:", k.ID))
 	}
-	batch, asks := packBatch(b)
+	batch := make(packer, 0, 64+144*len(b.Pools)+72*len(b.Asks)).batch(b)
 	// Run falls back to EVAL if the server has lost the script.
-	packed, err := script.Run(ctx, s.client, keys, []byte(batch), []byte(asks), s.channels).Text()
+	packed, err := script.Run(ctx, s.client, keys, []byte(batch)).Text()
 	var reply *store.Reply
 	if err == nil {
 		reply, err = unpackReply(b, unpacker(packed))

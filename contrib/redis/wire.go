@@ -42,29 +42,36 @@ func unixMicros(t time.Time) float64 {
 // without reading them: peak is the room that it takes for each to fit in turn.
 type demand struct{ total, peak float64 }
 
-func packBatch(b *store.Batch) (batch, asks packer) {
-	demands := make([]demand, len(b.Pools))
-	asks = make(packer, 0, 72*len(b.Asks))
+func (p packer) batch(b *store.Batch) packer {
+	demands := append(make([]demand, 0, 8), make([]demand, len(b.Pools))...)
 	for i := range b.Asks {
-		a := &b.Asks[i]
-		asks = asks.count(a.Key).numbers(float64(a.Rank), unixMicros(a.Since)).flag(a.Once).count(len(a.Draws))
-		for _, d := range a.Draws {
-			asks = asks.count(d.Pool).numbers(d.Amount, d.Need)
+		for _, d := range b.Asks[i].Draws {
 			sum := &demands[d.Pool]
 			sum.peak = max(sum.peak, sum.total+min(d.Need, b.Pools[d.Pool].Size))
 			sum.total += d.Amount
 		}
 	}
-
-	batch = appendReplica(make(packer, 0, 64+144*len(b.Pools)), b.Replica)
-	batch = batch.numbers(float64(b.Stream), float64(b.Seq), micros(b.Lease)).count(len(b.Pools))
+	logs := false
 	for i := range b.Pools {
-		batch = batch.pool(&b.Pools[i], demands[i])
+		logs = logs || b.Pools[i].Kind == store.Window || b.Pools[i].Kind == store.Calendar
+	}
+
+	p = appendReplica(p, b.Replica)
+	p = p.numbers(float64(b.Stream), float64(b.Seq), micros(b.Lease)).flag(logs).count(len(b.Pools))
+	for i := range b.Pools {
+		p = p.pool(&b.Pools[i], demands[i])
 	}
 	for _, k := range b.Keys {
-		batch = batch.numbers(micros(k.Pause))
+		p = p.numbers(micros(k.Pause))
 	}
-	return batch, asks
+	for i := range b.Asks {
+		a := &b.Asks[i]
+		p = p.count(a.Key).numbers(float64(a.Rank), unixMicros(a.Since)).flag(a.Once).count(len(a.Draws))
+		for _, d := range a.Draws {
+			p = p.count(d.Pool).numbers(d.Amount, d.Need)
+		}
+	}
+	return p
 }
 
 func (p packer) pool(u *store.Pool, d demand) packer {
