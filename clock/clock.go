@@ -46,10 +46,15 @@ func Await(ctx context.Context, c Clock, done <-chan struct{}) error {
 	if f, ok := c.(*Fake); ok {
 		defer f.park(ctx, done)()
 	}
+	ended := ctx.Done()
+	if ended == nil {
+		<-done // far cheaper than a select
+		return nil
+	}
 	select {
 	case <-done:
 		return nil
-	case <-ctx.Done():
+	case <-ended:
 		return ctx.Err()
 	}
 }

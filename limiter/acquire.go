@@ -107,7 +107,9 @@ type arrival struct {
 	group  *group
 	policy *queue.Policy
 
-	queuing bool // it is about to join the queue
+	cost    float64 // in the queue, once that is needed
+	queuing bool    // it is about to join the queue
+	carries bool    // it may make its own exchange with the store
 }
 
 func (l *Limiter) arrive(a *arrival, r *Request) (err error) {
@@ -146,28 +148,29 @@ func (a *arrival) walkIn(r *Request) (Reservation, bool) {
 // await queues the call, unlocks the group and waits for the answer.
 func (a *arrival) await(ctx context.Context, r *Request, patience time.Duration) (Reservation, error) {
 	answered := make(chan struct{})
+	a.carries = a.group.mayCarry(ctx, patience)
 	w, p := a.enqueue(r, patience, func(Reservation, error) { close(answered) })
+	if x := w.exchange; x != nil {
+		w.during(func() { x.run(true) })
+	}
 	r.announce(w, p)
 	if err := clock.Await(ctx, a.group.limiter.clock, answered); err != nil {
 		w.giveUp()
 		return Reservation{}, err
 	}
-	return w.reservation, w.err
+	res, err := w.reservation, w.err
+	if err == nil && !w.watched {
+		*w = waiter{}
+		freeWaiters.Put(w)
+	}
+	return res, err
 }
 
 // announce tells the caller that its call has to wait, if it does.
 func (r *Request) announce(w *waiter, p Prediction) {
-	if r.Queued == nil || p.Limit == "" {
-		return
+	if r.Queued != nil && p.Limit != "" {
+		w.during(func() { r.Queued(p) })
 	}
-	panicked := true
-	defer func() {
-		if panicked {
-			w.giveUp()
-		}
-	}()
-	r.Queued(p)
-	panicked = false
 }
 
 // patience returns the longest that a call may wait, given the time it has left.

@@ -85,11 +85,14 @@ func (g *group) send() {
 	x.addAsks(g.now)
 	ln.next, ln.busy, ln.urgent, ln.flushAt, ln.sent = nil, true, false, 0, g.now
 
-	if _, instant := ln.fleet.Store.(*store.Memory); instant {
+	switch _, instant := ln.fleet.Store.(*store.Memory); {
+	case instant:
 		// On this goroutine, a fleet on a fake clock is as repeatable as a lone limiter.
 		// It goes before the callbacks, which may wait for it in Close.
-		g.answered = slices.Insert(g.answered, 0, &waiter{done: func(Reservation, error) { x.run() }})
-	} else {
+		g.answered = slices.Insert(g.answered, 0, &waiter{done: func(Reservation, error) { x.run(false) }})
+	case len(x.proposals) == 1 && x.proposals[0].waiter.carries:
+		x.proposals[0].waiter.exchange = x
+	default:
 		ln.fleet.start(x)
 	}
 }
@@ -118,6 +121,7 @@ func (x *exchange) addNews(now instant) {
 		x.pool(p, now)
 	}
 	ln.paused, ln.leased, ln.dirty = nil, ln.leased[:0], slices.Delete(ln.dirty, 0, n)
+	ln.pressing = len(ln.dirty) > 0
 }
 
 func (x *exchange) addAsks(now instant) {
@@ -175,7 +179,7 @@ func (x *exchange) names(p *pool) bool {
 
 // run talks to the store. The timeout does not depend on the store honouring its
 // context: the group carries on when the timer fires.
-func (x *exchange) run() {
+func (x *exchange) run(carried bool) {
 	f := x.link.fleet
 	if x.timeout != nil {
 		x.timeout.Reset(f.Timeout)
@@ -186,7 +190,11 @@ func (x *exchange) run() {
 			x.conclude(nil, errSlowStore)
 		})
 	}
-	reply, err := f.Store.Exchange(x.ctx, &x.batch)
+	ctx := x.ctx
+	if carried {
+		ctx = dueContext{ctx, time.Now().Add(f.Timeout)}
+	}
+	reply, err := f.Store.Exchange(ctx, &x.batch)
 	if err == nil && !x.answeredBy(reply) {
 		err = errBadReply
 	}

@@ -17,6 +17,11 @@ import (
 // keep to one quota. It does the arithmetic of pools and nothing else: queues,
 // rules and learning stay in each limiter. Package [store] has the details, and
 // module contrib/redis has a Store for production.
+//
+// A Store whose Exchange always returns by its context's deadline can say so with a
+// method Punctual() bool. [Limiter.Acquire] and [Limiter.Try] may then call it on their
+// own goroutine, which is quicker. A caller that is cancelled meanwhile is held for
+// 150 ms at most.
 type Store interface {
 	// Exchange applies a batch. It must not use b after it returns.
 	Exchange(ctx context.Context, b *store.Batch) (*store.Reply, error)
@@ -48,21 +53,24 @@ type Fleet struct {
 const (
 	lease      = 10 * time.Second // see [store.Batch]
 	probeEvery = time.Second
+
+	defaultTimeout = 150 * time.Millisecond
 )
 
 // A fleet is a limiter's connection to its Store.
 type fleet struct {
 	Fleet
-	limiter *Limiter
-	replica uint64
-	streams atomic.Uint64
-	ways    atomic.Int64    // how many ways the limits are divided; zero unless the store has failed
-	skew    atomic.Int64    // of the store's clock
-	ctx     context.Context // ends when the limiter has closed
-	stop    context.CancelFunc
-	workers sync.WaitGroup
-	work    chan *exchange
-	idle    atomic.Int32 // workers that wait for work
+	limiter  *Limiter
+	punctual bool // see [Store]
+	replica  uint64
+	streams  atomic.Uint64
+	ways     atomic.Int64    // how many ways the limits are divided; zero unless the store has failed
+	skew     atomic.Int64    // of the store's clock
+	ctx      context.Context // ends when the limiter has closed
+	stop     context.CancelFunc
+	workers  sync.WaitGroup
+	work     chan *exchange
+	idle     atomic.Int32 // workers that wait for work
 
 	healthMu sync.Mutex // keeps changes of health in order; taken first
 	probe    store.Batch
@@ -85,11 +93,11 @@ func newFleet(l *Limiter, c Fleet) (*fleet, error) {
 	case c.Store == nil:
 		return nil, nil
 	}
-	c.Timeout = cmp.Or(c.Timeout, 150*time.Millisecond)
+	c.Timeout = cmp.Or(c.Timeout, defaultTimeout)
 	if c.OnChange == nil {
 		c.OnChange = logChange
 	}
-	f := &fleet{Fleet: c, limiter: l, replica: 1 + rand.Uint64N(1<<53), asking: make(map[uint64]*group)}
+	f := &fleet{Fleet: c, limiter: l, punctual: l.punctual(c.Store), replica: 1 + rand.Uint64N(1<<53), asking: make(map[uint64]*group)}
 	f.quiet.L, f.work = &f.mu, make(chan *exchange)
 	f.probe = store.Batch{Replica: f.replica, Stream: f.streams.Add(1), Lease: lease}
 	f.ctx, f.stop = context.WithCancel(context.Background())
@@ -131,7 +139,7 @@ func (f *fleet) start(x *exchange) {
 	}
 	f.workers.Go(func() {
 		for next := x; next != nil; f.idle.Add(-1) {
-			next.run()
+			next.run(false)
 			if next = nil; f.idle.Add(1) <= 2 {
 				select {
 				case next = <-f.work:

@@ -51,7 +51,12 @@ type testFleet struct {
 func inFleet(t *testing.T, n int, c limiter.Fleet, limits []limiter.Limit, body func(*testFleet)) {
 	synctest.Test(t, func(t *testing.T) {
 		f := &testFleet{T: t}
-		c.Store = &f.store
+		if s, ok := c.Store.(punctualStore); ok {
+			s.distantStore = &f.store
+			c.Store = s
+		} else {
+			c.Store = &f.store
+		}
 		if c.OnChange == nil {
 			c.OnChange = func(error) {}
 		}

@@ -29,6 +29,7 @@ type link struct {
 	epoch   uint64    // waits that the store gave in an earlier one are void
 	urgent  bool      // exchange as soon as possible
 
+	pressing bool // there is more to tell than refunds that nobody is short of
 	renewing bool // a batch is going anyway, so waiters join it before their turns
 
 	sent    instant
@@ -52,13 +53,16 @@ type turn struct {
 
 const (
 	flushDelay = 2 * time.Millisecond   // a settlement waits this long for an admission to ride on
-	linger     = 100 * time.Millisecond // a group keeps its line and buffers this long after an exchange
+	linger     = 100 * time.Millisecond // after an exchange, a group expects another for this long
 	maxBatch   = 2048                   // asks and draws together, and likewise other pools
 )
 
 func (f *fleet) newLink() *link {
 	return &link{fleet: f, stream: f.streams.Add(1), ways: f.ways.Load()}
 }
+
+// watch has w refused at the next dispatch, unless that puts it to the store.
+func (ln *link) watch(w *waiter) { w.watched, ln.overdue = true, append(ln.overdue, w) }
 
 // askAgain voids the waits that the store has given.
 func (ln *link) askAgain() { ln.epoch++ }
@@ -76,6 +80,7 @@ func (ln *link) absorb(other *link) {
 	ln.leased = append(ln.leased, other.leased...)
 	ln.paused = append(ln.paused, other.paused...)
 	ln.overdue = append(ln.overdue, other.overdue...)
+	ln.pressing = ln.pressing || other.pressing
 	ln.epoch = max(ln.epoch, other.epoch) + 1
 	other.alarm.stop()
 }
@@ -135,6 +140,8 @@ func (ln *link) flushDue(now instant) instant {
 	case ln.alone() || len(ln.dirty) == 0 && (ln.stopped || len(ln.leased) == 0):
 		return 0
 	case ln.stopped:
+	case len(ln.dirty) > 0 && !ln.pressing && now.sub(ln.sent) < linger:
+		delay = linger - now.sub(ln.sent)
 	case len(ln.dirty) > 0:
 		delay = flushDelay
 	default:

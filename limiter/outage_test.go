@@ -228,9 +228,13 @@ func TestAPauseOutlastsAnOutage(t *testing.T) {
 // Whatever the store and the callers do, every call is answered and every slot
 // comes back.
 func TestFleetUnderRandomFaults(t *testing.T) {
-	for seed := range uint64(12) {
+	for seed := range uint64(18) {
 		limits := []limiter.Limit{shaped(tpm(60_000), limiter.Shape(seed%3)), slots(6)}
-		inFleet(t, 3, limiter.Fleet{FailClosed: seed%4 == 0}, limits, func(f *testFleet) {
+		c := limiter.Fleet{FailClosed: seed%4 == 0}
+		if seed >= 12 {
+			c.Store = punctualStore{}
+		}
+		inFleet(t, 3, c, limits, func(f *testFleet) {
 			end := time.Now().Add(5 * time.Minute)
 			for i := range uint64(24) {
 				f.callers.Go(func() { callAtRandom(f.replicas[i%3], rand.New(rand.NewPCG(seed, i)), end) })

@@ -39,7 +39,10 @@ func (a *arrival) predict(tenant string, e *reserve.Estimate) (Prediction, *Refu
 	}
 	share := 0.0
 	if g.line != nil {
-		share = g.line.Ahead(a.policy.Class, tenant, k.fraction(e))
+		if a.cost == 0 {
+			a.cost = k.fraction(e)
+		}
+		share = g.line.Ahead(a.policy.Class, tenant, a.cost)
 	}
 	c := g.claim(a.policy)
 	for i := range t.holds {

@@ -47,7 +47,7 @@ func (g *group) retract(pr *proposal) {
 	case g.limiter.closed.Load():
 		g.refuse(w, &Refusal{Cause: ErrClosed, Key: w.key.name})
 	case w.deadline <= g.now:
-		g.link.overdue = append(g.link.overdue, w)
+		g.link.watch(w)
 	}
 }
 

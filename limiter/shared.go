@@ -99,11 +99,13 @@ func (p *pool) tell(taken time.Time, amount float64) {
 		}
 		s.changes[i].Amount += amount
 	}
+	for s.group.merged != nil {
+		s.group = s.group.merged
+	}
+	ln := s.group.link
+	ln.pressing = ln.pressing || amount >= 0 || p.Kind == ledger.Slots || p.Used-amount > p.Size/4
 	if !s.dirty {
-		for s.group.merged != nil {
-			s.group = s.group.merged
-		}
-		s.dirty, s.group.link.dirty = true, append(s.group.link.dirty, p)
+		s.dirty, ln.dirty = true, append(ln.dirty, p)
 	}
 }
 

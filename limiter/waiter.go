@@ -2,6 +2,7 @@ package limiter
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/llmthrottle/llmthrottle/clock"
@@ -19,8 +20,11 @@ type waiter struct {
 
 	arrived, deadline instant
 	timer             clock.Timer // for the deadline, or nil
+	watched           bool        // its deadline may yet be acted on, even after its answer
 
-	turn *turn // once the store has refused it
+	turn     *turn     // once the store has refused it
+	carries  bool      // its caller can run an exchange that starts now
+	exchange *exchange // which is this one
 
 	answered    bool
 	reservation Reservation
@@ -28,21 +32,23 @@ type waiter struct {
 	done        func(Reservation, error)
 }
 
+// freeWaiters are those that were granted, and that nothing refers to any more.
+var freeWaiters = sync.Pool{New: func() any { return new(waiter) }}
+
 // enqueue gives the call a waiter, answers it if that can be done now, and
 // unlocks the group. The prediction is zero unless the call has to wait.
 func (a *arrival) enqueue(r *Request, patience time.Duration, done func(Reservation, error)) (*waiter, Prediction) {
 	g, k := a.group, a.key
 	defer g.unlock()
-	w := &waiter{
-		key: k, estimate: r.Estimate, bytes: max(r.Bytes, 0), done: done,
-		arrived: g.now, deadline: g.now.add(patience),
-	}
+	w := freeWaiters.Get().(*waiter)
+	w.key, w.estimate, w.bytes, w.done = k, r.Estimate, max(r.Bytes, 0), done
+	w.arrived, w.deadline = g.now, g.now.add(patience)
+	a.cost, a.queuing = k.fraction(&r.Estimate), true
 	w.item = queue.Item[*waiter]{
 		Value: w, Policy: a.policy, Tenant: r.Tenant, Lane: k.name,
-		Cost: k.fraction(&r.Estimate), Place: g.place(r),
+		Cost: a.cost, Place: g.place(r),
 	}
 
-	a.queuing = true
 	p, refusal := a.predict(r.Tenant, &r.Estimate)
 	if r.Place != 0 && refusal == nil {
 		// A retry goes near the front, so the queue is no guide to its wait.
@@ -55,7 +61,9 @@ func (a *arrival) enqueue(r *Request, patience time.Duration, done func(Reservat
 	full := g.full(w)
 	k.waiting++
 	g.push(w)
+	w.carries = a.carries && p.Limit == ""
 	g.dispatch()
+	w.carries = false
 	switch {
 	case w.answered:
 		return w, Prediction{}
@@ -119,8 +127,8 @@ func (g *group) refuse(w *waiter, err error) {
 }
 
 func (g *group) answer(w *waiter, r Reservation, err error) {
-	if w.timer != nil {
-		w.timer.Stop()
+	if w.timer != nil && !w.timer.Stop() {
+		w.watched = true
 	}
 	w.answered, w.reservation, w.err = true, r, err
 	g.answered = append(g.answered, w)
@@ -155,11 +163,23 @@ func (w *waiter) giveUp() {
 	}
 }
 
+// during calls the user's code in f, and gives up if that panics.
+func (w *waiter) during(f func()) {
+	panicked := true
+	defer func() {
+		if panicked {
+			w.giveUp()
+		}
+	}()
+	f()
+	panicked = false
+}
+
 // expireIn bounds the wait of w.
 func (g *group) expireIn(w *waiter, d time.Duration) {
 	switch {
 	case d == 0:
-		g.link.overdue = append(g.link.overdue, w)
+		g.link.watch(w)
 	case d < never:
 		w.timer = g.limiter.clock.AfterFunc(d, w.expire)
 	}

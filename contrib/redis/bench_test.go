@@ -3,6 +3,7 @@ package redis_test
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"strconv"
 	"sync"
@@ -21,6 +22,8 @@ import (
 // A cycle admits and settles one call: a request and 1,500 tokens, of which 500
 // come back.
 type cycle func(context.Context) error
+
+var deadlines = flag.Bool("deadlines", true, "whether the benchmark's clients have ContextTimeoutEnabled")
 
 const plenty = 1e12 // a minute
 
@@ -64,7 +67,7 @@ func BenchmarkFleet(b *testing.B) {
 			make func(*testing.B, *goredis.Client) cycle
 		}{{"llmthrottle", ours}, {"redisrate", redisRate}} {
 			b.Run(fmt.Sprintf("callers=%d/%s", callers, c.name), func(b *testing.B) {
-				call, ctx := c.make(b, connect(b, &goredis.Options{Addr: s.addr})), context.Background()
+				call, ctx := c.make(b, connect(b, &goredis.Options{Addr: s.addr, ContextTimeoutEnabled: *deadlines})), context.Background()
 				check(b, call(ctx))
 				var started atomic.Int64
 				var all sync.WaitGroup

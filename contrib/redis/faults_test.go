@@ -89,20 +89,33 @@ func TestAServerThatRefusesWritesIsReportedOnce(t *testing.T) {
 
 // By default go-redis ignores a context that ends while it waits for a reply.
 func TestASilentServerHoldsNothingUp(t *testing.T) {
-	p := startProxy(t, startServer(t).addr)
-	client := connect(t, &goredis.Options{Addr: p.addr, ReadTimeout: time.Minute})
-	check(t, client.Ping(t.Context()).Err())
-	m := configuredMember(t, limiter.Config{Fleet: limiter.Fleet{Store: redis.NewStore(client, "")}}, perDay(1e6))
-	p.silent.Store(true)
-	start := time.Now()
-	for range 1000 {
-		m.take(1)
+	for name, c := range map[string]struct {
+		options  goredis.Options
+		punctual bool
+	}{
+		"default":      {goredis.Options{ReadTimeout: time.Minute}, false},
+		"deadlines":    {goredis.Options{ReadTimeout: time.Minute, ContextTimeoutEnabled: true}, true},
+		"no deadlines": {goredis.Options{ReadTimeout: -2, ContextTimeoutEnabled: true}, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := startProxy(t, startServer(t).addr)
+			c.options.Addr = p.addr
+			client := connect(t, &c.options)
+			check(t, client.Ping(t.Context()).Err())
+			store := redis.NewStore(client, "")
+			m := configuredMember(t, limiter.Config{Fleet: limiter.Fleet{Store: store}}, perDay(1e6))
+			p.silent.Store(true)
+			start := time.Now()
+			for range 1000 {
+				m.take(1)
+			}
+			m.Close()
+			if d := time.Since(start); d > 10*time.Second || store.Punctual() != c.punctual {
+				t.Errorf("the calls and Close took %v, and Punctual is %v", d, store.Punctual())
+			}
+			m.expectChanges(1)
+		})
 	}
-	m.Close()
-	if d := time.Since(start); d > 10*time.Second {
-		t.Errorf("the calls and Close took %v", d)
-	}
-	m.expectChanges(1)
 }
 
 // go-redis sends a command again when its reply is lost.

@@ -19,12 +19,13 @@ var program = flag.String("server", "redis-server", "the server to test against,
 
 // A server is a Redis of the test's own, on a spare loopback port.
 type server struct {
-	tb    testing.TB
-	addr  string
-	dir   string
-	flags []string
-	cmd   *exec.Cmd
-	admin *goredis.Client
+	tb      testing.TB
+	addr    string
+	dir     string
+	flags   []string
+	cmd     *exec.Cmd
+	admin   *goredis.Client
+	clients int
 }
 
 func startServer(tb testing.TB, flags ...string) *server {
@@ -77,8 +78,12 @@ func (s *server) do(args ...any) string {
 	return fmt.Sprint(v)
 }
 
-// client returns a client with go-redis's default options.
-func (s *server) client() *goredis.Client { return connect(s.tb, &goredis.Options{Addr: s.addr}) }
+// client returns a new client. Every other one has go-redis's default options, and the
+// rest honour deadlines.
+func (s *server) client() *goredis.Client {
+	s.clients++
+	return connect(s.tb, &goredis.Options{Addr: s.addr, ContextTimeoutEnabled: s.clients%2 == 0})
+}
 
 func connect(tb testing.TB, o *goredis.Options) *goredis.Client {
 	c := goredis.NewClient(o)

@@ -33,9 +33,8 @@ const version = "{v1}"
 
 // A Store is a [limiter.Store] in Redis. It is safe for concurrent use.
 type Store struct {
-	client   goredis.UniversalClient
-	prefix   string // of every key
-	channels string // the prefix of each replica's channel
+	client goredis.UniversalClient
+	prefix string // of every key and channel
 }
 
 var _ limiter.Store = (*Store)(nil)
@@ -46,8 +45,20 @@ var _ limiter.Store = (*Store)(nil)
 // It does not connect, so a program can start while Redis is down. The client
 // stays the caller's, to close after the limiter, and needs no special options.
 func NewStore(client goredis.UniversalClient, prefix string) *Store {
-	prefix = cmp.Or(prefix, "llmthrottle") + ":" + version + ":"
-	return &Store{client: client, prefix: prefix, channels: prefix + "wake:"}
+	return &Store{client: client, prefix: cmp.Or(prefix, "llmthrottle") + ":" + version + ":"}
+}
+
+// Punctual reports whether Exchange returns by its context's deadline; see [limiter.Store].
+// It does with a client for one server or Sentinel that has ContextTimeoutEnabled, and
+// no callbacks to wait for when it connects.
+func (s *Store) Punctual() bool {
+	c, ok := s.client.(*goredis.Client)
+	if !ok {
+		return false
+	}
+	o := c.Options()
+	return o.ContextTimeoutEnabled && o.ReadTimeout >= 0 && o.WriteTimeout >= 0 && o.OnConnect == nil &&
+		o.CredentialsProvider == nil && o.CredentialsProviderContext == nil && o.StreamingCredentialsProvider == nil
 }
 
 // Exchange implements [limiter.Store].
@@ -60,9 +71,8 @@ func (s *Store) Exchange(ctx context.Context, b *store.Batch) (*store.Reply, err
 	for _, k := range b.Keys {
 		keys = append(keys, s.key("pause:", k.ID))
 	}
-	batch := make(packer, 0, 64+144*len(b.Pools)+72*len(b.Asks)).batch(b)
 	// Run falls back to EVAL if the server has lost the script.
-	packed, err := script.Run(ctx, s.client, keys, []byte(batch)).Text()
+	packed, err := script.Run(ctx, s.client, keys, packBatch(b)).Text()
 	var reply *store.Reply
 	if err == nil {
 		reply, err = unpackReply(b, unpacker(packed))

@@ -14,7 +14,7 @@ import (
 
 // Watch implements [limiter.Store]. It keeps one connection subscribed.
 func (s *Store) Watch(ctx context.Context, replica uint64, wake func(stream uint64)) {
-	channel := s.channels + string(appendReplica(nil, replica))
+	channel := s.prefix + "wake:" + string(appendReplica(nil, replica))
 	for {
 		s.listen(ctx, channel, wake)
 		if clock.Sleep(ctx, clock.System{}, time.Second) != nil {

@@ -42,8 +42,8 @@ func unixMicros(t time.Time) float64 {
 // without reading them: peak is the room that it takes for each to fit in turn.
 type demand struct{ total, peak float64 }
 
-func (p packer) batch(b *store.Batch) packer {
-	demands := append(make([]demand, 0, 8), make([]demand, len(b.Pools))...)
+func packBatch(b *store.Batch) []byte {
+	demands := make([]demand, len(b.Pools))
 	for i := range b.Asks {
 		for _, d := range b.Asks[i].Draws {
 			sum := &demands[d.Pool]
@@ -56,7 +56,7 @@ func (p packer) batch(b *store.Batch) packer {
 		logs = logs || b.Pools[i].Kind == store.Window || b.Pools[i].Kind == store.Calendar
 	}
 
-	p = appendReplica(p, b.Replica)
+	p := packer(appendReplica(make([]byte, 0, 64+160*len(b.Pools)+72*len(b.Asks)), b.Replica))
 	p = p.numbers(float64(b.Stream), float64(b.Seq), micros(b.Lease)).flag(logs).count(len(b.Pools))
 	for i := range b.Pools {
 		p = p.pool(&b.Pools[i], demands[i])
