@@ -107,9 +107,10 @@ type arrival struct {
 	group  *group
 	policy *queue.Policy
 
-	cost    float64 // in the queue, once that is needed
-	queuing bool    // it is about to join the queue
-	carries bool    // it may make its own exchange with the store
+	cost     float64 // in the queue, once that is needed
+	queuing  bool    // it is about to join the queue
+	heedless bool    // it will wait behind others, however long that takes, and has not asked
+	carries  bool    // it may make its own exchange with the store
 }
 
 func (l *Limiter) arrive(a *arrival, r *Request) (err error) {

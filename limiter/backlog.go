@@ -51,6 +51,9 @@ func (b *backlog) add(w *waiter, sign int64) {
 // cost returns what the waiters are expected to spend from p, in the end.
 func (b *backlog) cost(p *pool) float64 {
 	for _, d := range b.key.draws {
+		if d.pool == p && d.limit.Unit != Tokens {
+			return float64(b.calls)
+		}
 		if d.pool == p {
 			n, mean := int64(b.calls), b.sum
 			mean.Input /= n

@@ -2,6 +2,7 @@ package limiter
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/llmthrottle/llmthrottle/limiter/internal/ledger"
@@ -34,6 +35,10 @@ func (a *arrival) predict(tenant string, e *reserve.Estimate) (Prediction, *Refu
 		return Prediction{Wait: refusal.RetryAfter, Limit: refusal.Limit}, refusal
 	}
 	worst := k.gateWait(g.now)
+	// A daily pool may refuse it all the same, and a finder learns from what is wanted.
+	if a.heedless && !slices.ContainsFunc(k.draws, func(d draw) bool { return d.pool.daily() || d.pool.finder != nil }) {
+		return Prediction{}, nil
+	}
 	if worst.Limit == limitRamp {
 		worst.Wait = 0 // an answer can end it at any moment
 	}

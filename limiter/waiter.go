@@ -49,6 +49,8 @@ func (a *arrival) enqueue(r *Request, patience time.Duration, done func(Reservat
 		Cost: a.cost, Place: g.place(r),
 	}
 
+	full := g.full(w)
+	a.heedless = patience == never && r.Queued == nil && !full && k.waiting > 0
 	p, refusal := a.predict(r.Tenant, &r.Estimate)
 	if r.Place != 0 && refusal == nil {
 		// A retry goes near the front, so the queue is no guide to its wait.
@@ -58,7 +60,6 @@ func (a *arrival) enqueue(r *Request, patience time.Duration, done func(Reservat
 		g.answer(w, Reservation{}, refusal)
 		return w, Prediction{}
 	}
-	full := g.full(w)
 	k.waiting++
 	g.push(w)
 	w.carries = a.carries && p.Limit == ""

@@ -144,7 +144,9 @@ func (q *Queue[T]) Ahead(class Class, tenant string, cost float64) float64 {
 	if c == nil || c.len == 0 {
 		return 0
 	}
-	if t := c.tenants[tenant]; t != nil && t.len > 0 {
+	if t := c.tenants[tenant]; t != nil && t.len == c.len {
+		return 1 // it has the class to itself
+	} else if t != nil && t.len > 0 {
 		cost += t.backlog
 	}
 	return c.backlogs.shareUpTo(cost)
