@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
+	"github.com/cenkalti/backoff/v7"
 
 	"github.com/llmthrottle/llmthrottle/clock"
 	"github.com/llmthrottle/llmthrottle/internal/field"
@@ -155,13 +155,7 @@ func (p *Policy) backOff(c *Call) (time.Duration, bool) {
 	// only the curve.
 	limit := min(cmp.Or(p.MaxInterval, max(p.Initial, 30*time.Second)), longest)
 	if c.curve == nil {
-		c.curve = backoff.NewExponentialBackOff(
-			backoff.WithInitialInterval(min(cmp.Or(p.Initial, 500*time.Millisecond), limit)),
-			backoff.WithMultiplier(2),
-			backoff.WithMaxInterval(limit),
-			backoff.WithRandomizationFactor(0),
-			backoff.WithMaxElapsedTime(0),
-		)
+		c.curve = &backoff.ExponentialBackOff{InitialInterval: cmp.Or(p.Initial, 500*time.Millisecond), Multiplier: 2, MaxInterval: limit}
 	}
 	d := c.curve.NextBackOff()
 	top := min(d+d/3, limit)

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
+	"github.com/cenkalti/backoff/v7"
 	"pgregory.net/rapid"
 )
 
@@ -101,10 +101,20 @@ func TestTimeInAQueueIsNotRetryTime(t *testing.T) {
 	}
 }
 
+// minutes is a curve of so many waits of a minute.
+type minutes int
+
+func (*minutes) Reset() {}
+
+func (m *minutes) NextBackOff() time.Duration {
+	if *m--; *m < 0 {
+		return backoff.Stop
+	}
+	return time.Minute
+}
+
 func TestOwnBackOff(t *testing.T) {
-	p := Policy{BackOff: func() backoff.BackOff {
-		return backoff.WithMaxRetries(backoff.NewConstantBackOff(time.Minute), 2)
-	}}
+	p := Policy{BackOff: func() backoff.BackOff { return new(minutes(2)) }}
 	if got, stop := waits(p, Call{}, transient); !slices.Equal(got, []time.Duration{time.Minute, time.Minute}) || !errors.Is(stop, ErrAttempts) {
 		t.Errorf("waited %v, then %v", got, stop)
 	}

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
+	"github.com/cenkalti/backoff/v7"
 )
 
 // A Kind is a class of failure. It decides whether another attempt can help.
@@ -70,11 +70,12 @@ func (m *marked) Unwrap() error { return m.error }
 // outermost verdict wins, so that nested loops do not multiply their attempts.
 func VerdictOf(err error) (v Verdict, ok bool) {
 	for ; err != nil; err = errors.Unwrap(err) {
+		if e, ok := err.(interface{ Is(error) bool }); ok && e.Is(backoff.ErrPermanent) {
+			return Verdict{Kind: Final}, true
+		}
 		switch e := err.(type) { //nolint:errorlint // one link at a time, to find the outermost
 		case *marked:
 			return e.verdict, true
-		case *backoff.PermanentError:
-			return Verdict{Kind: Final}, true
 		case interface{ RetryableError() bool }:
 			if !e.RetryableError() {
 				return Verdict{Kind: Final}, true

@@ -7,8 +7,8 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/openai/openai-go/v3"
-	"github.com/openai/openai-go/v3/option"
+	"github.com/openai/openai-go/v4"
+	"github.com/openai/openai-go/v4/option"
 
 	"github.com/llmthrottle/llmthrottle"
 	"github.com/llmthrottle/llmthrottle/retry"

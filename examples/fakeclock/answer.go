@@ -10,8 +10,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/openai/openai-go/v3"
-	"github.com/openai/openai-go/v3/responses"
+	"github.com/openai/openai-go/v4"
+	"github.com/openai/openai-go/v4/responses"
 
 	"github.com/llmthrottle/llmthrottle"
 )

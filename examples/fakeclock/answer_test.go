@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/openai/openai-go/v3"
-	"github.com/openai/openai-go/v3/option"
+	"github.com/openai/openai-go/v4"
+	"github.com/openai/openai-go/v4/option"
 
 	"github.com/llmthrottle/llmthrottle"
 	"github.com/llmthrottle/llmthrottle/clock"

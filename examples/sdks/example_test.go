@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"log"
 
-	"github.com/openai/openai-go/v3"
-	"github.com/openai/openai-go/v3/option"
+	"github.com/openai/openai-go/v4"
+	"github.com/openai/openai-go/v4/option"
 
 	"github.com/llmthrottle/llmthrottle"
 )

@@ -93,7 +93,7 @@ func TestTheRootModuleStaysLight(t *testing.T) {
 	}
 	slices.Sort(got)
 	want := []string{
-		"github.com/cenkalti/backoff/v4", "github.com/google/go-cmp", "github.com/tidwall/gjson", "github.com/tidwall/match",
+		"github.com/cenkalti/backoff/v7", "github.com/google/go-cmp", "github.com/tidwall/gjson", "github.com/tidwall/match",
 		"github.com/tidwall/pretty", "go.yaml.in/yaml/v4", "golang.org/x/time", "pgregory.net/rapid",
 	}
 	if !slices.Equal(got, want) {
