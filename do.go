@@ -143,8 +143,8 @@ func (w *wrapper) giveWay(t *Throttle, to *target) {
 func (p *function[T]) Send(ctx context.Context) (e attempt.Event) {
 	w := &wrapper{
 		Context: ctx, tags: tagsOf(ctx),
-		Attempt: Attempt{Model: p.record.Served, Number: p.Attempts},
-		t:       p.t, to: target{key: p.Request.Key, entry: p.entry, model: p.record.Served}, held: p.Reservation,
+		Model: p.record.Served, Number: p.Attempts,
+		t: p.t, to: target{key: p.Request.Key, entry: p.entry, model: p.record.Served}, held: p.Reservation,
 		byName: p.what.Model == p.Request.Key,
 	}
 	a := &w.Attempt

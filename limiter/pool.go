@@ -54,7 +54,7 @@ func (p *pool) setLimit(l *Limit, now instant) {
 	}
 	used, reshaped := p.Used, kind != p.Kind
 	if reshaped {
-		p.Pool, p.mirror = ledger.Pool{Spec: ledger.Spec{Kind: kind}}, nil
+		p.Pool, p.mirror = ledger.Pool{Kind: kind}, nil
 	}
 	p.limit = l
 	p.resize(now)

@@ -33,13 +33,14 @@ func commonErrors() []Sign {
 	codes(Sign{Kind: retry.Exhausted},
 		"insufficient_quota", "credit_balance_exhausted", "billing_hard_limit_reached", "billing_not_active",
 		"access_terminated", "organization_spend_limit_exceeded", "project_spend_limit_exceeded",
-		"organization_usage_limit_exceeded", "enforced_spend_limit_reached", "billing_error", "budget_exceeded",
+		"organization_usage_limit_exceeded", "enforced_spend_limit_reached", "contract_spend_limit_reached",
+		"billing_error", "budget_exceeded",
 		"payment_required", "ServiceQuotaExceededException")
 	texts(Sign{Kind: retry.Exhausted},
 		"credit balance is too low", "you have reached your specified", "you have reached your api usage limits",
 		"used all available credits", "exceeded its monthly spending cap", "prepayment credits are depleted",
 		"insufficient balance", "payment instrument")
-	codes(Sign{Kind: retry.Throttle, SlowDown: true}, "slow_down", "limit_burst_rate", "Throttling.BurstRate")
+	codes(Sign{Kind: retry.Throttle, SlowDown: true}, "slow_down", "ramp_limit_exceeded", "limit_burst_rate", "Throttling.BurstRate")
 	codes(Sign{Kind: retry.Overload},
 		"overloaded_error", "server_is_overloaded", "service_unavailable_error", "no_capacity", "capacity_exceeded",
 		"resource_unavailable", "UNAVAILABLE", "ServiceUnavailableException", "ModelNotReadyException")
@@ -48,6 +49,7 @@ func commonErrors() []Sign {
 			"resource unavailable", "experiencing high demand", "temporarily unable to process", "during peak load",
 			"service tier capacity exceeded")
 	}
+	codes(Sign{Kind: retry.Transient}, "schema_compilation_rate_limit_exceeded") // calls with no new schema can go on
 	codes(Sign{Kind: retry.Throttle},
 		"rate_limit_exceeded", "rate_limit_error", "too_many_requests", "RateLimitReached", "rate_limited",
 		"RESOURCE_EXHAUSTED", "ThrottlingException", "throttling_error", "Throttling.AllocationQuota", "Throttling.RateQuota")

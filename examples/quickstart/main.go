@@ -41,10 +41,10 @@ func main() {
 	defer t.Close()
 
 	fmt.Printf("Sending %d calls at once to a provider that allows %d a second.\n\n", calls, perSecond)
-	show("openai-go, bare", providertest.OpenAI, askOpenAI, http.DefaultClient)
-	show("openai-go, throttled", providertest.OpenAI, askOpenAI, t.Client())
-	show("anthropic-sdk-go, bare", providertest.Anthropic, askAnthropic, http.DefaultClient)
-	show("anthropic-sdk-go, throttled", providertest.Anthropic, askAnthropic, t.Client())
+	show("openai-go, bare", providertest.OpenAI, askOpenAI, nil)
+	show("openai-go, throttled", providertest.OpenAI, askOpenAI, t)
+	show("anthropic-sdk-go, bare", providertest.Anthropic, askAnthropic, nil)
+	show("anthropic-sdk-go, throttled", providertest.Anthropic, askAnthropic, t)
 }
 
 // An asker makes one call to the provider at url.
@@ -79,11 +79,22 @@ func newProvider(kind providertest.Kind) *providertest.Provider {
 	return providertest.New(providertest.Config{Kind: kind, Limits: providertest.Limits{RPS: perSecond}})
 }
 
-// show sends the burst to a fresh provider, and prints what became of it.
-func show(name string, kind providertest.Kind, ask asker, hc *http.Client) {
+// show sends the burst to a fresh provider, through t unless that is nil, and prints
+// what became of it.
+func show(name string, kind providertest.Kind, ask asker, t *llmthrottle.Throttle) {
 	provider := newProvider(kind)
-	server := httptest.NewServer(provider)
+	server := httptest.NewUnstartedServer(provider)
+	server.EnableHTTP2 = true
+	server.StartTLS()
 	defer server.Close()
+
+	hc := server.Client() // which trusts its certificate
+	if resp, err := hc.Head(server.URL); err == nil { // or each call would shake hands
+		resp.Body.Close()
+	}
+	if t != nil {
+		hc.Transport = t.Transport(hc.Transport) // with a real provider, hc is just t.Client()
+	}
 
 	start := time.Now()
 	lost := burst(ask, server.URL, hc)

@@ -18,7 +18,7 @@ func TestOnlyBareCallsAreLost(t *testing.T) {
 			}
 			defer throttle.Close()
 
-			const url = "http://127.0.0.1"
+			const url = "https://127.0.0.1"
 			bare := burst(ask, url, newProvider(kind).Client())
 			throttled := burst(ask, url, &http.Client{Transport: throttle.Transport(newProvider(kind))})
 			if bare == 0 || throttled != 0 {

@@ -56,7 +56,7 @@ func Answer(req *http.Request, resp *http.Response, kind retry.Kind, err error) 
 	switch from := sdkOf(req); {
 	case from == stainless && hopeless:
 		resp.Body.Close()
-		resp.Body = Failing(err)
+		return carrying(req, resp, err), nil
 	case from != unknown && hopeless, from == stubborn && kind != retry.Final && resp.StatusCode >= http.StatusBadRequest:
 		resp.Body.Close()
 		return nil, Final(err)
@@ -79,11 +79,25 @@ func Fail(req *http.Request, err error) (*http.Response, error) {
 			h.Set("Retry-After", strconv.Itoa(int(math.Ceil(r.RetryAfter.Seconds()))))
 		}
 	}
-	return &http.Response{
-		Status: fmt.Sprintf("%d %s", status, http.StatusText(status)), StatusCode: status,
-		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
-		Header: h, Body: Failing(err), ContentLength: -1, Request: req,
-	}, nil
+	resp := &http.Response{Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1, Header: h, ContentLength: -1, Request: req}
+	setStatus(resp, status)
+	return carrying(req, resp, err), nil
+}
+
+// carrying returns resp, made to bring err through a stainless SDK.
+//
+// Anthropic's drops an error from reading the body of a 4xx or 5xx. So it gets a status
+// that is not a success, and that no client follows.
+func carrying(req *http.Request, resp *http.Response, err error) *http.Response {
+	if strings.HasPrefix(req.Header.Get("User-Agent"), "Anthropic/") || req.Header["Anthropic-Version"] != nil {
+		setStatus(resp, http.StatusMultipleChoices)
+	}
+	resp.Body = Failing(err)
+	return resp
+}
+
+func setStatus(resp *http.Response, status int) {
+	resp.StatusCode, resp.Status = status, fmt.Sprintf("%d %s", status, http.StatusText(status))
 }
 
 // Final returns err, made to tell the AWS SDK and [retry.Do] not to try again.

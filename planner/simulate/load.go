@@ -82,8 +82,8 @@ func (s *Scenario) sources(flows []planner.Flow) (all []*source, rpm float64) {
 		w := s.workload(f.Workload)
 		perCall := func(tokens float64) int { return int(math.Round(min(tokens/f.Calls, maxTokens))) }
 		all = append(all, &source{
-			Call: Call{Input: perCall(f.InputTokens), Output: perCall(f.OutputTokens), Cached: perCall(f.CachedTokens), Class: cmp.Or(w.Class, queue.Standard)},
-			id:   uint64(i), maxOutput: cmp.Or(s.MaxOutputTokens, perCall(f.MaxOutputTokens)),
+			Input: perCall(f.InputTokens), Output: perCall(f.OutputTokens), Cached: perCall(f.CachedTokens), Class: cmp.Or(w.Class, queue.Standard),
+			id: uint64(i), maxOutput: cmp.Or(s.MaxOutputTokens, perCall(f.MaxOutputTokens)),
 			retries: f.RetryMultiplier, rpm: f.RPM * f.PeakFactor, burst: (w.Burst + w.Backlog) * f.Calls,
 		})
 		rpm += all[i].rpm

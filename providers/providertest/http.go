@@ -98,7 +98,7 @@ type conn struct {
 
 func (p *Provider) connect(ctx context.Context, r request) *conn {
 	f := p.newFlight(r)
-	c := &conn{ctx: ctx, reply: reply{flight: f}}
+	c := &conn{ctx: ctx, flight: f}
 	f.head, f.done = c.onHead, c.onDone
 	if f.Stream {
 		f.progress = c.onProgress

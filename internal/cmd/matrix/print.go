@@ -133,18 +133,18 @@ func printTimeline(w io.Writer, c cell, step time.Duration) error {
 		now := t.Provider.Stats()
 		var queued int
 		var paused time.Duration
-		var pools string
+		var pools strings.Builder
 		for _, key := range client.Limiter.Snapshot() {
 			paused = max(paused, key.PausedFor)
 			for _, q := range key.Queues {
 				queued += q.Depth
 			}
 			for _, p := range key.Pools {
-				pools += fmt.Sprintf("  %s%s %.0f/%.0f", map[bool]string{true: "~"}[p.Learned], p.Name, p.Remaining, p.Limit)
+				fmt.Fprintf(&pools, "  %s%s %.0f/%.0f", map[bool]string{true: "~"}[p.Learned], p.Name, p.Remaining, p.Limit)
 			}
 		}
 		fmt.Fprintf(w, "%7.1f %5d %5d %5d %6d %5d %6.1f %5.1f |%s\n", t.Elapsed().Seconds(), now.Requests-last.Requests,
-			now.Throttled-last.Throttled, t.failed-failed, now.InFlight, queued, 100*goodput(last, now), paused.Seconds(), pools)
+			now.Throttled-last.Throttled, t.failed-failed, now.InFlight, queued, 100*goodput(last, now), paused.Seconds(), pools.String())
 		last, failed = now, t.failed
 		t.Clock.AfterFunc(step, tick)
 	}

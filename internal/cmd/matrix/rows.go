@@ -110,7 +110,7 @@ const (
 var situations = []situation{
 	{name: "configured", title: "Limits configured", configured: true, goodput: 0.98, coarseGoodput: 0.95, throttled: 0.002},
 	{name: "headers", title: "No configuration, provider sends headers", needs: true, goodput: 0.98, coarseGoodput: 0.95, throttled: 0.005},
-	{name: "shared", title: "Limits configured, another program takes half", configured: true, weather: weather{otherShare: 0.5}, goodput: 0.97, coarseGoodput: 0.97, throttled: 0.005},
+	{name: "shared", title: "Limits configured, another program takes half", configured: true, otherShare: 0.5, goodput: 0.97, coarseGoodput: 0.97, throttled: 0.005},
 	{name: "blind", title: "No configuration and no headers", noHeaders: true, goodput: 0.93, coarseGoodput: 0.93, throttled: 0.02},
-	{name: "dip", title: "No configuration and no headers, capacity drops to 40% and returns", noHeaders: true, weather: weather{dip: true}, goodput: 0.93, coarseGoodput: 0.93, throttled: 0.02},
+	{name: "dip", title: "No configuration and no headers, capacity drops to 40% and returns", noHeaders: true, dip: true, goodput: 0.93, coarseGoodput: 0.93, throttled: 0.02},
 }
