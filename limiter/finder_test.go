@@ -43,6 +43,19 @@ func TestRefusalsAtRandomDoNotCollapseTheRate(t *testing.T) {
 	}
 }
 
+func TestRareRefusalsAtRandomSeldomKeepTheRateLow(t *testing.T) {
+	var rates []float64
+	for seed := range uint64(24) {
+		h := newHost(t, 1e9)
+		h.noise, h.rand = 0.01, rand.New(rand.NewPCG(seed, 1))
+		h.saturate(50, 0)
+		rates = append(rates, h.rate(10*time.Minute))
+	}
+	if slices.Sort(rates); rates[len(rates)/4] < 1_400_000 {
+		t.Errorf("%.0f tokens a minute, want three in four above 1,400,000", rates)
+	}
+}
+
 func TestALimitOnCallsInFlightIsFoundThoughRefusalsDoNotNameIt(t *testing.T) {
 	const slotRate = 1000 * 60 / 1.8 // tokens a minute
 	h := newHost(t, 1e9)

@@ -7,8 +7,8 @@ import "math"
 // last measure.
 //
 // A real limit falls in a step or two and then stays. So when one stretch after
-// another is slower than the last, the share of calls that were refused meanwhile
-// is taken for noise, and only refusals that come much thicker than that count.
+// another is slower than the last, or the rate wanders, the share of calls that were
+// refused meanwhile is taken for noise. Only refusals that come much thicker count.
 type noise struct {
 	share  float64 // of calls
 	first  float64 // as it was found, and no more, since refusals that are ignored breed more
@@ -24,6 +24,7 @@ type noise struct {
 
 	falling sample // since the rate was at the top
 	calm    sample // while it fell, and since then below the limit; fading
+	wander  wander
 }
 
 // A sample counts calls, and those of them that were refused.
@@ -41,6 +42,7 @@ func newNoise(inFleet bool) noise {
 // sent records a call, which may go while the curve is below the limit.
 func (n *noise) sent(below bool) {
 	n.falling.calls++
+	n.wander.calls++
 	if below {
 		n.calm.calls++
 	}
@@ -54,6 +56,7 @@ func (n *noise) lost(below, onItsWay bool) {
 	if onItsWay {
 		return
 	}
+	n.wander.refused++
 	if n.falling.refused++; below {
 		n.calm.refused++
 	}
@@ -93,6 +96,10 @@ func (n *noise) hear(t tally) bool {
 	was := n.rate
 	n.last, n.rate = t, s.spent/s.seconds
 	n.drift += min(math.Log(was/n.rate), step)
+	if n.wander.follow(was, s) {
+		n.rate = max(n.rate, 0.9*n.wander.mean) // a real limit passes a low measure too
+		n.drift, n.top, n.falling, n.wander = sure, n.wander.top, n.wander.sample, wander{}
+	}
 	switch n.onTrial = n.drift >= sure; {
 	case n.onTrial:
 		n.first = min(n.falling.refused/n.falling.calls, n.most)
