@@ -79,6 +79,7 @@ func (l *Limiter) Predict(r Request) (Prediction, error) {
 	defer a.group.unlock()
 	p, refusal := a.predict(r.Tenant, &r.Estimate)
 	if refusal != nil {
+		a.group.dispatch()
 		return p, refusal
 	}
 	return p, nil
@@ -152,7 +153,10 @@ func (a *arrival) await(ctx context.Context, r *Request, patience time.Duration)
 	a.carries = a.group.mayCarry(ctx, patience)
 	w, p := a.enqueue(r, patience, func(Reservation, error) { close(answered) })
 	if x := w.exchange; x != nil {
-		w.during(func() { x.run(true) })
+		if w.during(func() { x.run(true) }); ctx.Err() != nil {
+			w.giveUp()
+			return Reservation{}, ctx.Err()
+		}
 	}
 	r.announce(w, p)
 	if err := clock.Await(ctx, a.group.limiter.clock, answered); err != nil {

@@ -62,11 +62,27 @@ func (p *pool) leave(extra float64, now instant) {
 	}
 }
 
+// refilled reports whether p is a bucket that has had time to refill in the outage.
+func (p *pool) refilled(now instant) bool {
+	return p.Kind == ledger.Bucket && now.sub(p.shared.leftAt).Seconds()*p.Rate >= p.Size
+}
+
+// unspent returns what to give back of a grant that no call has used, and that the store
+// made some time ago. A frozen store makes it late, and the refund must outlast the outage.
+func (p *pool) unspent(granted float64, ago time.Duration, now instant) float64 {
+	if p.extra == 0 || ago > 0 && !p.refilled(now) {
+		return granted
+	}
+	p.dropPassed(now)
+	p.shared.leftAt = now
+	return max(0, granted-ago.Seconds()*p.Rate)
+}
+
 // dropPassed forgets the changes that time has undone.
 func (p *pool) dropPassed(now instant) {
 	s := p.shared
-	if p.Kind == ledger.Bucket && now.sub(s.leftAt).Seconds()*p.Rate >= p.Size {
-		s.changes = nil // they are refunds, and it has refilled
+	if p.refilled(now) {
+		s.changes = nil // they are refunds
 	}
 	if p.Kind != ledger.Window && p.Kind != ledger.Calendar {
 		return

@@ -52,7 +52,9 @@ func TestACallerCarriesOnlyAnExchangeThatItCanWaitFor(t *testing.T) {
 				ctx, cancel = context.WithCancel(ctx)
 				time.AfterFunc(c.cancel, cancel)
 			}
-			_, _ = f.replicas[0].Acquire(ctx, limiter.Request{Key: key, MaxWait: c.maxWait})
+			if _, err := f.replicas[0].Acquire(ctx, limiter.Request{Key: key, MaxWait: c.maxWait}); errors.Is(err, context.Canceled) != (c.cancel > 0) {
+				f.Errorf("%s: got %v", name, err)
+			}
 			if held := time.Since(start); carried != c.carried || held != c.held {
 				f.Errorf("%s: carried=%v and held for %v, want %v and %v", name, carried, held, c.carried, c.held)
 			}

@@ -147,11 +147,7 @@ func (x *doubt) resend(ctx context.Context, probed time.Time) bool {
 	x.sumGrants(reply)
 	for i, p := range x.pools {
 		if s := p.shared; s.id == b.Pools[i].ID {
-			if p.extra != 0 && !reply.Time.Before(probed) { // the store has only now seen the batch
-				p.dropPassed(g.now)
-				s.leftAt = g.now
-			}
-			p.tell(reply.Time, -x.own[i])
+			p.tell(reply.Time, -p.unspent(x.own[i], max(0, probed.Sub(reply.Time)), g.now))
 			// These grants can hide that the store has lost the pool.
 			s.rejoin = s.rejoin || reply.Pools[i].Granted-x.own[i] < s.last.Granted-1
 		}

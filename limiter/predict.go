@@ -59,8 +59,11 @@ func (a *arrival) predict(tenant string, e *reserve.Estimate) (Prediction, *Refu
 			continue
 		}
 		if p.daily() && wait > LongestPause && !a.policy.Patient {
-			if a.queuing && p.stale(g.now) {
-				continue // the store will tell
+			if p.stale(g.now) {
+				if a.queuing {
+					continue // the store will tell
+				}
+				p.tell(time.Time{}, 0) // so that the next prediction is right
 			}
 			return Prediction{wait, h.limit.Name}, k.spent(h.limit.Name, wait)
 		}

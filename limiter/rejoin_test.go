@@ -136,3 +136,33 @@ func TestADaySpentElsewhereIsExhaustedForEveryCaller(t *testing.T) {
 		time.Sleep(sec)
 	})
 }
+
+func TestAGrantThatAFrozenStoreMakesLateComesBack(t *testing.T) {
+	inFleet(t, 2, limiter.Fleet{}, []limiter.Limit{tpm(60_000)}, func(f *testFleet) {
+		f.left()
+		time.Sleep(sec)
+		f.store.delay.Store(int64(65 * sec))
+		res := f.wantWait(0, withCap(tokens(1000), 49_000), sec)
+		f.store.delay.Store(0)
+		f.store.down.Store(true)
+		res.Settle(reserve.Usage{Input: 1000})
+		time.Sleep(64500 * ms)
+		f.store.down.Store(false)
+		time.Sleep(3 * sec)
+		f.wantWait(1, tokens(60_000), 10*ms)
+	})
+}
+
+func TestAPredictionFromAStaleCopyRefreshesIt(t *testing.T) {
+	inFleet(t, 2, limiter.Fleet{}, []limiter.Limit{tpd(1000)}, func(f *testFleet) {
+		res := f.wantWait(1, tokens(900), sec)
+		f.wantWait(0, tokens(10), sec).Settle(reserve.Usage{Input: 10})
+		res.Cancel()
+		time.Sleep(time.Hour)
+		_, _ = f.replicas[0].Predict(tokens(500))
+		time.Sleep(sec)
+		if p, err := f.replicas[0].Predict(tokens(500)); err != nil || p.Wait > 0 {
+			f.Errorf("got %+v, %v", p, err)
+		}
+	})
+}

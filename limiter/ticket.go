@@ -25,7 +25,7 @@ type ticket struct {
 	answered bool   // the provider has accepted or refused it
 
 	proposed bool      // the store has yet to grant it
-	alone    bool      // it was admitted while the store was out
+	alone    bool      // it was admitted without asking the store
 	stamp    time.Time // when it was granted, by the store's clock
 
 	// What the call was charged in the queue, if it waited there.
@@ -103,7 +103,7 @@ func (k *key) admit(t *ticket, c claim, place uint64, now instant) Reservation {
 	k.ramp.pass(now)
 	t.sent, t.round, t.answered, t.share = now, k.pause.round, false, 0
 	if ln := k.group.link; ln != nil && !t.proposed {
-		t.alone, t.stamp = ln.fleet.ways.Load() != 0, ln.fleet.storeTime(now)
+		t.alone, t.stamp = true, ln.fleet.storeTime(now)
 	}
 
 	for i := range t.holds {

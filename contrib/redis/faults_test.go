@@ -214,3 +214,20 @@ func TestWaitersDoNotPoll(t *testing.T) {
 	}
 	expectWake(t, a, b, 4*time.Second)
 }
+
+func TestForcedCallsDoNotGrowAPool(t *testing.T) {
+	s := startServer(t)
+	daily := perDay(1e9)
+	daily.Shape = limiter.Calendar
+	m := newMember(t, redis.NewStore(s.client(), ""), daily)
+	m.take(1)
+	for range 5000 {
+		res, _, err := m.Force(request(1))
+		check(t, err)
+		res.Abandon(reserve.Usage{})
+	}
+	m.Close()
+	if size := s.admin.StrLen(t.Context(), s.admin.Keys(t.Context(), "*:pool:*").Val()[0]).Val(); size > 1000 {
+		t.Errorf("the pool takes %d bytes", size)
+	}
+}
