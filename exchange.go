@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
@@ -60,6 +61,9 @@ func (x *exchange) open(req *http.Request, route *providers.Route, tags *tags) (
 		x.t.passedThrough.Add(1)
 		stray, _, err = x.outgoing(req.Context())
 		return stray, err
+	}
+	if !x.what.Repeatable && x.t.doubts.Repeats(req, x.body, x.t.clock.Now()) {
+		return nil, fmt.Errorf("%w (the SDK gave up on an attempt that may have run, and has sent it again)", ErrOutcomeUnknown)
 	}
 	if x.t.estimator != nil {
 		e := x.t.estimator(x.what, x.body)
@@ -172,6 +176,9 @@ func (x *exchange) receiveReply(ctx context.Context, resp *http.Response, now ti
 			_, _ = w.Write(head) // it never fails
 			return x.ending(ctx, relay.Ending{Watcher: w, Err: err}, head, now)
 		}
+	}
+	if !x.Safe && !x.Passive {
+		resp.Header.Set("X-Should-Retry", "false") // an SDK may, if the body breaks
 	}
 	x.stream = relay.Watch(ctx, resp, w, x.Reservation, x.t.clock)
 	return attempt.Event{Kind: attempt.Accepted}

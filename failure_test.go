@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"strings"
 	"sync"
 	"syscall"
@@ -248,14 +249,15 @@ func TestABrokenConnectionIsRepeatedOnlyWhenThatIsSafe(t *testing.T) {
 		requests int
 		charged  bool
 	}{
-		"stateless":          {first: failWith(syscall.ECONNRESET), body: chatBody, requests: 2, charged: true},
-		"stateful":           {first: failWith(syscall.ECONNRESET), body: stateful, want: llmthrottle.ErrOutcomeUnknown, requests: 1, charged: true},
-		"marked safe":        {first: failWith(syscall.ECONNRESET), body: stateful, safe: true, requests: 2, charged: true},
-		"stateless, cut":     {first: cut, body: chatBody, requests: 2, charged: true},
-		"stateful, cut":      {first: cut, body: stateful, want: llmthrottle.ErrOutcomeUnknown, requests: 1, charged: true},
-		"stateful, no dial":  {first: failWith(&net.OpError{Op: "dial", Err: syscall.ENETUNREACH}), body: stateful, requests: 2},
-		"stateful, no token": {first: failWith(errors.New(`oauth2: "invalid_grant"`)), body: stateful, requests: 2},
-		"bad certificate":    {first: failWith(&tls.CertificateVerificationError{Err: io.ErrNoProgress}), body: chatBody, want: io.ErrNoProgress, requests: 1},
+		"stateless":                           {first: failWith(syscall.ECONNRESET), body: chatBody, requests: 2, charged: true},
+		"stateful":                            {first: failWith(syscall.ECONNRESET), body: stateful, want: llmthrottle.ErrOutcomeUnknown, requests: 1, charged: true},
+		"marked safe":                         {first: failWith(syscall.ECONNRESET), body: stateful, safe: true, requests: 2, charged: true},
+		"stateless, cut":                      {first: cut, body: chatBody, requests: 2, charged: true},
+		"stateful, cut":                       {first: cut, body: stateful, want: llmthrottle.ErrOutcomeUnknown, requests: 1, charged: true},
+		"stateful, no dial":                   {first: failWith(&net.OpError{Op: "dial", Err: syscall.ENETUNREACH}), body: stateful, requests: 2},
+		"stateful, no token":                  {first: failWith(errors.New(`oauth2: "invalid_grant"`)), body: stateful, requests: 2},
+		"stateful, no token beneath a client": {first: failWith(&url.Error{Op: "Post", Err: errors.New("impersonate: status code 403")}), body: stateful, requests: 2},
+		"bad certificate":                     {first: failWith(&tls.CertificateVerificationError{Err: io.ErrNoProgress}), body: chatBody, want: io.ErrNoProgress, requests: 1},
 	} {
 		bubble(t, name, func(t *testing.T) {
 			base, ctx := play(c.first, success), t.Context()
@@ -267,6 +269,15 @@ func TestABrokenConnectionIsRepeatedOnlyWhenThatIsSafe(t *testing.T) {
 			check(t, "requests", base.count(), c.requests)
 			first := append(r.seen(observe.Retried), r.seen(observe.Settled)...)[0]
 			check(t, "the first attempt kept its hold", first.Charged >= first.Held, c.charged)
+		})
+	}
+}
+
+func TestAnSDKIsToldNotToRepeatAStatefulCallWhoseReplyBreaks(t *testing.T) {
+	for body, want := range map[string]string{chatBody: "", `{"model":"m","store":true}`: "false"} {
+		synctest.Test(t, func(t *testing.T) {
+			got := newRig(t, config{}, play(events(chatDelta, chatEnd))).do(post(t.Context(), chatURL, body))
+			check(t, "X-Should-Retry", got.header.Get("X-Should-Retry"), want)
 		})
 	}
 }

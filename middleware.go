@@ -13,7 +13,7 @@ import (
 // openai-go and anthropic-sdk-go. List it before an option that signs requests or adds
 // a token that expires: each attempt then gets its credentials after it has waited.
 func (t *Throttle) Middleware(req *http.Request, next func(*http.Request) (*http.Response, error)) (*http.Response, error) {
-	return t.Transport(beneath{t, next}).RoundTrip(req)
+	return relay.Undisguised(t.Transport(beneath{t, next}).RoundTrip(req))
 }
 
 // beneath is the rest of a middleware chain, as a transport.

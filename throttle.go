@@ -25,6 +25,7 @@ type Throttle struct {
 	limiter   *limiter.Limiter
 	driver    attempt.Driver
 	base      relay.DefaultTransport
+	doubts    relay.Doubts
 
 	settings    atomic.Pointer[settings]
 	reconfigure sync.Mutex // held while settings are replaced

@@ -102,6 +102,10 @@ func (p *roundTrip) Send(ctx context.Context) attempt.Event {
 
 // fail returns the result of a round trip whose call has ended with err.
 func (p *roundTrip) fail(err error) (*http.Response, error) {
+	cutOff := p.event.Kind == attempt.Interrupted && !p.event.Unsent
+	if !p.Safe && !p.Passive && (cutOff || errors.Is(err, ErrOutcomeUnknown)) {
+		p.t.doubts.Add(p.request, p.body, p.t.clock.Now())
+	}
 	resp := p.response
 	answer, answered := errors.AsType[*ProviderError](err)
 	switch {

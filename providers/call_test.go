@@ -151,6 +151,8 @@ func TestSettings(t *testing.T) {
 		{messagesURL, `{"max_tokens":5,"system":[{"text":"a","cache_control":{"type":"ephemeral"}}]}`, "cap=5 cacheable"},
 		{messagesURL, `{"tools":[{"name":"a","input_schema":{"type":"object"}},{"type":"bash_20250124"}],"max_tokens":5}`, "cap=5 tools"},
 		{messagesURL, `{"tools":[{"name":"web_search","type":"web_search_20250305"}],"max_tokens":5}`, "cap=5 hidden stateful tools"},
+		{messagesURL, `{"thread":{"type":"continue","previous_message_id":"m1"},"max_tokens":5}`, "cap=5 hidden stateful"},
+		{messagesURL, `{"resumption":{"type":"enabled"},"max_tokens":5}`, "cap=5"},
 		{converseURL, `{"toolConfig":{"tools":[{"toolSpec":{}},{"cachePoint":{}}],"toolChoice":{"auto":{}}}}`, "uncapped cacheable tools"},
 		{converseURL, `{"toolConfig":{"tools":[{"systemTool":{"name":"grounding"}}]}}`, "uncapped hidden stateful tools"},
 		{bedrockURL + "meta.llama3/invoke", `{"prompt":"a","max_gen_len":9}`, "cap=9"},
@@ -175,6 +177,14 @@ func TestSettings(t *testing.T) {
 			}
 		}
 		check(t, tt.body, strings.Join(got, " "), tt.want)
+	}
+}
+
+func TestATokenThatResumesATurnKeepsItsModel(t *testing.T) {
+	for _, member := range []string{`"continuation_token":"abc"`, `"resumption":{"type":"enabled","token":"` + strings.Repeat("QUJD", 10_000) + `"}`} {
+		if m := match(t, newCatalog(t), messagesURL, "{"+member+"}"); !m.Continuation || !m.Estimate.Hidden || m.Estimate.Prompt() > 20 {
+			t.Errorf("%.40s: got %+v", member, m)
+		}
 	}
 }
 

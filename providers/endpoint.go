@@ -42,6 +42,8 @@ func findEndpoint(path string) (at endpoint) {
 		at.format, at.distinct = OpenAIEmbeddings, true
 	case "moderations", "rerank":
 		at.format = OpenAIEmbeddings
+	case "decisions":
+		at.format, at.distinct = OpenAIEmbeddings, false
 	case "transcriptions", "translations", "speech", "generations", "edits", "variations":
 		if parent == "audio" || parent == "images" {
 			at.format, at.distinct = OpenAIMedia, true

@@ -28,6 +28,7 @@ const (
 	verbatim             // the value is, as text whatever it looks like
 	sealed               // the value is encrypted reasoning
 	caching              // the key asks for the prompt to be cached
+	ignored              // the value says nothing of the prompt's size
 )
 
 func roleOf(key string) role {
@@ -47,7 +48,7 @@ func roleOf(key string) role {
 		"max_tokens", "max_completion_tokens", "max_output_tokens", "maxTokens", "maxOutputTokens",
 		"responseMimeType", "response_mime_type", "previous_response_id", "reasoning_effort":
 		return setting
-	case "signature", "thoughtSignature", "thought_signature", "continuationToken",
+	case "signature", "thoughtSignature", "thought_signature", "continuationToken", "continuation_token",
 		"encrypted_content", "encrypted_index":
 		return sealed
 	case "cache_control", "cachePoint":
@@ -59,7 +60,10 @@ func roleOf(key string) role {
 func (p *prompt) read(s *scanner) {
 	p.readNumbers(s.json[p.end:s.start])
 	if p.end = s.at; s.named {
-		switch p.role = roleOf(s.key); p.role {
+		if p.role = roleOf(s.key); s.depth == 2 && s.key == "token" && p.parent == "resumption" {
+			p.role = ignored
+		}
+		switch p.role {
 		case data:
 			p.text += int64(len(s.key))
 		case speaker:
@@ -72,7 +76,7 @@ func (p *prompt) read(s *scanner) {
 		}
 	}
 	switch {
-	case s.size == 0:
+	case s.size == 0, p.role == ignored:
 	case (p.role == setting || p.role == speaker) && s.size <= 256:
 		p.stored = p.stored || s.text == "item_reference"
 	case p.role == verbatim:

@@ -20,6 +20,7 @@ func TestRecognize(t *testing.T) {
 		"https://API.OpenAI.com:443/v1/completions/":                   "openai completions",
 		"https://eu.api.openai.com/v1/responses/compact":               "openai responses",
 		"https://api.openai.com/v1/audio/transcriptions":               "openai media",
+		"https://api.openai.com/v1/decisions":                          "openai embeddings",
 		"https://api.openai.com/v1/moderations":                        "openai embeddings",
 		messagesURL + "?beta=true":                                     "anthropic messages",
 		"https://aws-external-anthropic.us-west-2.api.aws/v1/messages": "anthropic messages",

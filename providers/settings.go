@@ -48,7 +48,7 @@ func (set *settings) readTop(s *scanner) {
 	case "stream":
 		c.Stream = c.Stream || s.opens == 't'
 	case "generationConfig", "generation_config", "inferenceConfig", "textGenerationConfig", "parameters",
-		"text", "output_config", "outputConfig", "toolConfig":
+		"text", "output_config", "outputConfig", "toolConfig", "resumption":
 		set.group = true
 	case "input", "prompt":
 		set.readInput(s)
@@ -56,7 +56,7 @@ func (set *settings) readTop(s *scanner) {
 		c.Continuation, c.Estimate.Hidden, c.Estimate.Cacheable = true, true, true
 	case "promptVariables":
 		c.Estimate.Hidden = true
-	case "previous_response_id", "previous_interaction_id", "conversation", "container", "agent", "agent_id":
+	case "previous_response_id", "previous_interaction_id", "conversation", "container", "agent", "agent_id", "thread":
 		c.Estimate.Hidden, set.stateful = true, true
 	case "store", "background":
 		set.stateful = true
@@ -89,8 +89,10 @@ func (set *settings) readSetting(s *scanner) {
 		c.Needs.StructuredOutput = true
 	case "responseMimeType", "response_mime_type":
 		c.Needs.StructuredOutput = c.Needs.StructuredOutput || strings.HasSuffix(s.text, "json")
-	case "continuationToken":
-		c.Continuation, c.Estimate.Hidden = true, true
+	case "continuationToken", "continuation_token", "token":
+		if s.key != "token" || set.group { // as in Anthropic's resumption
+			c.Continuation, c.Estimate.Hidden = true, true
+		}
 	}
 }
 

@@ -34,7 +34,7 @@ func commonErrors() []Sign {
 		"insufficient_quota", "credit_balance_exhausted", "billing_hard_limit_reached", "billing_not_active",
 		"access_terminated", "organization_spend_limit_exceeded", "project_spend_limit_exceeded",
 		"organization_usage_limit_exceeded", "enforced_spend_limit_reached", "contract_spend_limit_reached",
-		"billing_error", "budget_exceeded",
+		"api_key_spend_limit_exceeded", "billing_error", "budget_exceeded",
 		"payment_required", "ServiceQuotaExceededException")
 	texts(Sign{Kind: retry.Exhausted},
 		"credit balance is too low", "you have reached your specified", "you have reached your api usage limits",

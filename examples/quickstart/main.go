@@ -88,7 +88,7 @@ func show(name string, kind providertest.Kind, ask asker, t *llmthrottle.Throttl
 	server.StartTLS()
 	defer server.Close()
 
-	hc := server.Client() // which trusts its certificate
+	hc := server.Client()                             // which trusts its certificate
 	if resp, err := hc.Head(server.URL); err == nil { // or each call would shake hands
 		resp.Body.Close()
 	}

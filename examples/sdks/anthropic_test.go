@@ -2,6 +2,7 @@ package sdks
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"testing"
 	"testing/synctest"
@@ -24,6 +25,23 @@ var anthropicRecipes = []recipe{
 		connect: func(t *llmthrottle.Throttle, network http.RoundTripper) (client, error) {
 			hc := &http.Client{Transport: t.Transport(network)}
 			return messenger{anthropic.NewClient(option.WithHTTPClient(hc), option.WithoutEnvironmentDefaults(), option.WithAPIKey("dummy"))}, nil
+		},
+	},
+	{
+		name: "anthropic-sdk-go middleware", kind: providertest.Anthropic, provider: "anthropic", model: "claude-sonnet-5",
+		connect: func(t *llmthrottle.Throttle, network http.RoundTripper) (client, error) {
+			return messenger{throughMiddleware(t, network)}, nil
+		},
+	},
+	{
+		name: "anthropic-sdk-go vertex.NewClient", kind: providertest.VertexClaude, provider: "vertex", model: "claude-sonnet-5",
+		connect: func(t *llmthrottle.Throttle, network http.RoundTripper) (client, error) {
+			cfg := vertex.ClientConfig{Region: "us-east5", ProjectID: "my-project", Credentials: &google.Credentials{TokenSource: oauthTokens{}}}
+			client, err := vertex.NewClient(context.Background(), cfg, option.WithMiddleware(t.Middleware), option.WithHTTPClient(&http.Client{Transport: network}))
+			if err != nil {
+				return nil, err
+			}
+			return messenger{anthropic.Client{Messages: client.Messages}}, nil
 		},
 	},
 	{
@@ -57,6 +75,37 @@ var anthropicRecipes = []recipe{
 			return messenger{client}, nil
 		},
 	},
+}
+
+func throughMiddleware(t *llmthrottle.Throttle, network http.RoundTripper) anthropic.Client {
+	return anthropic.NewClient(
+		option.WithMiddleware(t.Middleware), option.WithHTTPClient(&http.Client{Transport: network}),
+		option.WithoutEnvironmentDefaults(), option.WithAPIKey("dummy"),
+	)
+}
+
+func TestARefusalReachesACallerWhoReadsNoReply(t *testing.T) {
+	throttle, _ := llmthrottle.New(llmthrottle.Config{})
+	throttle.Close()
+	client := throughMiddleware(throttle, providertest.New(providertest.Config{Kind: providertest.Anthropic}))
+	if err := client.Post(t.Context(), "v1/messages", messageParams("claude-sonnet-5", "Hello"), nil); !errors.Is(err, llmthrottle.ErrClosed) {
+		t.Errorf("got %v, want ErrClosed", err)
+	}
+}
+
+func TestAnSDKsTimeoutRepeatsOnlyWhatIsSafe(t *testing.T) {
+	for field, want := range map[string]int{"inference_geo": 3, "container": 1} {
+		synctest.Test(t, func(t *testing.T) {
+			slow := providertest.New(providertest.Config{Kind: providertest.Anthropic, Latency: providertest.Latency{FirstToken: time.Hour}})
+			throttle, _ := llmthrottle.New(llmthrottle.Config{})
+			defer throttle.Close()
+			client := throughMiddleware(throttle, slow)
+			_, err := client.Messages.New(t.Context(), messageParams("claude-sonnet-5", "Hello"), option.WithJSONSet(field, "us"))
+			if sent := slow.Stats().Requests; sent != want || errors.Is(err, llmthrottle.ErrOutcomeUnknown) != (want == 1) {
+				t.Errorf("with %s: sent %d times, want %d: %v", field, sent, want, err)
+			}
+		})
+	}
 }
 
 // The SDK gives a plain attempt ten minutes, and would retry one that timed out in the queue.

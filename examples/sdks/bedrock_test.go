@@ -56,8 +56,7 @@ func (c converser) ask(ctx context.Context, model, prompt string) (string, error
 }
 
 func (c converser) stream(ctx context.Context, model, prompt string) (stream, error) {
-	// The streams of one client share a decoder, on which the SDK itself has a data race.
-	reply, err := bedrockruntime.New(c.Options()).ConverseStream(ctx, &bedrockruntime.ConverseStreamInput{ModelId: &model, Messages: conversation(prompt)})
+	reply, err := c.ConverseStream(ctx, &bedrockruntime.ConverseStreamInput{ModelId: &model, Messages: conversation(prompt)})
 	if err != nil {
 		return nil, err
 	}

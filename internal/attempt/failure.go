@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"net/url"
 	"slices"
 	"strings"
 	"syscall"
@@ -62,10 +63,13 @@ func malformed(err error) bool {
 // loggedOut reports whether a request went unsent because no credentials could be had
 // for it: from x/oauth2, Google's auth library or the AWS SDK.
 func loggedOut(err error) bool {
+	if e, ok := errors.AsType[*url.Error](err); ok && e.Err != nil && loggedOut(e.Err) { // from a client beneath middleware
+		return true
+	}
 	text := err.Error()
 	return slices.ContainsFunc([]string{
-		"oauth2: ", "oauth2/google: ", `auth: "`, "auth: cannot fetch token", "credentials: cannot fetch token",
-		"get identity: ", "failed to refresh cached credentials",
+		"oauth2: ", "oauth2/google: ", `auth: "`, "auth: cannot fetch token", "auth: token expired", "impersonate: ",
+		"credentials: cannot fetch token", "credentials: status code", "get identity: ", "failed to refresh cached credentials",
 	}, func(prefix string) bool { return strings.HasPrefix(text, prefix) })
 }
 

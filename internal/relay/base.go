@@ -3,6 +3,7 @@ package relay
 import (
 	"io"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -25,9 +26,12 @@ func (d *DefaultTransport) Open() http.RoundTripper {
 		if std, ok := d.next.(*http.Transport); ok {
 			own := std.Clone()
 			own.MaxIdleConnsPerHost = max(own.MaxIdleConnsPerHost, 100)
+			if c := own.TLSClientConfig; c != nil && slices.Contains(c.NextProtos, "h2") {
+				own.ForceAttemptHTTP2 = true // or the copy would offer it, and then not speak it
+			}
 			if own.ResponseHeaderTimeout == 0 {
 				// An SDK that is given a client drops its own such timeout.
-				own.ResponseHeaderTimeout = 30 * time.Minute
+				own.ResponseHeaderTimeout = time.Hour + time.Minute // just over Anthropic's own
 			}
 			d.next = own
 			d.own.Store(own)

@@ -3,6 +3,7 @@ package relay
 import (
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"net/http"
 	"slices"
@@ -89,11 +90,31 @@ func Fail(req *http.Request, err error) (*http.Response, error) {
 // Anthropic's drops an error from reading the body of a 4xx or 5xx. So it gets a status
 // that is not a success, and that no client follows.
 func carrying(req *http.Request, resp *http.Response, err error) *http.Response {
+	resp.Body = Failing(err)
 	if strings.HasPrefix(req.Header.Get("User-Agent"), "Anthropic/") || req.Header["Anthropic-Version"] != nil {
+		resp.Body = &disguised{resp.Body, resp.StatusCode, err}
 		setStatus(resp, http.StatusMultipleChoices)
 	}
-	resp.Body = Failing(err)
 	return resp
+}
+
+// A disguised is the body of a response whose true status would lose its error.
+type disguised struct {
+	io.ReadCloser
+	status int
+	err    error
+}
+
+// Undisguised returns the result of a round trip as middleware should, which unlike a
+// transport can return both an error and the response that says not to retry.
+func Undisguised(resp *http.Response, err error) (*http.Response, error) {
+	if err == nil {
+		if d, ok := resp.Body.(*disguised); ok {
+			setStatus(resp, d.status)
+			return resp, d.err
+		}
+	}
+	return resp, err
 }
 
 func setStatus(resp *http.Response, status int) {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"slices"
 	"sync"
 	"time"
 
@@ -18,12 +17,7 @@ import (
 // ErrAbandoned ends a stream that was left unread.
 var ErrAbandoned = errors.New("llmthrottle: the stream was left unread for ten minutes, and has been closed")
 
-const (
-	abandonAfter = 10 * time.Minute
-	// linger is how long Close waits for the end of a finished HTTP/1 body, without
-	// which its connection cannot be used again.
-	linger = 20 * time.Millisecond
-)
+const abandonAfter = 10 * time.Minute
 
 // An Ending is how a reply ended.
 type Ending struct {
@@ -50,7 +44,6 @@ type Stream struct {
 	clock       clock.Clock
 	reservation limiter.Reservation
 	body        io.ReadCloser
-	chunked     bool
 
 	mu         sync.Mutex
 	reply      Ending // so far; once ended, it does not change
@@ -64,7 +57,6 @@ type Stream struct {
 	delivered  bool  // the caller has had a byte
 	repeatable bool  // until then, Read may have the call sent again
 	updated    bool  // the reservation knows the size of the prompt
-	complete   bool  // the last event has passed, and the body's end has not
 	err        error // for every Read, once the body has ended or been closed
 
 	// Of a repeat:
@@ -74,10 +66,7 @@ type Stream struct {
 
 // Watch makes a Stream the body of resp. It can be read at once.
 func Watch(ctx context.Context, resp *http.Response, w *providers.Watcher, r limiter.Reservation, c clock.Clock) *Stream {
-	s := &Stream{
-		ctx: ctx, clock: c, reservation: r, reply: Ending{Watcher: w},
-		body: resp.Body, chunked: slices.Contains(resp.TransferEncoding, "chunked"),
-	}
+	s := &Stream{ctx: ctx, clock: c, reservation: r, reply: Ending{Watcher: w}, body: resp.Body}
 	resp.Body = s
 	return s
 }
@@ -139,7 +128,6 @@ func (s *Stream) Read(p []byte) (int, error) {
 // whether by an error inside it.
 func (s *Stream) watch(p []byte, err error) (over, failed bool) {
 	if s.ended {
-		s.complete = s.complete && err == nil
 		return false, false
 	}
 	w := s.reply.Watcher
@@ -154,7 +142,6 @@ func (s *Stream) watch(p []byte, err error) (over, failed bool) {
 		}
 	}
 	_, failed = w.Failure(s.lastRead)
-	s.complete = w.Done() && err == nil
 	return err != nil || failed || w.Done(), failed
 }
 
@@ -191,7 +178,6 @@ func (s *Stream) repeatAndUnlock(err error) bool {
 func (s *Stream) Close() error {
 	s.mu.Lock()
 	next, cancel := s.next, s.cancel
-	drain := s.complete && s.chunked && !s.reading && s.err == nil
 	s.err = cmp.Or(s.err, http.ErrBodyReadAfterClose)
 	s.endAndUnlock(s.err)
 
@@ -200,10 +186,6 @@ func (s *Stream) Close() error {
 	}
 	if next != nil {
 		defer next.Close()
-	} else if drain {
-		// This is the network's time, whatever the throttle's clock is.
-		defer time.AfterFunc(linger, func() { _ = s.Release() }).Stop()
-		_, _ = io.CopyN(io.Discard, s.body, 4<<10) // a failure only costs the connection
 	}
 	return s.Release()
 }
