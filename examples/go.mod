@@ -20,9 +20,9 @@ require (
 	github.com/riverqueue/river/rivertype v0.52.0
 	github.com/sashabaranov/go-openai v1.44.0
 	github.com/schollz/progressbar/v3 v3.19.1
-	github.com/llmthrottle/llmthrottle v0.0.0-20270104201335-7260c12bc94e
-	github.com/llmthrottle/llmthrottle/contrib/aws v0.0.0-20270104201335-7260c12bc94e
-	github.com/llmthrottle/llmthrottle/contrib/otel v0.0.0-20270104201335-7260c12bc94e
+	github.com/llmthrottle/llmthrottle v0.0.0-20270108113858-199e9ac14b6d
+	github.com/llmthrottle/llmthrottle/contrib/aws v0.0.0-20270108113858-199e9ac14b6d
+	github.com/llmthrottle/llmthrottle/contrib/otel v0.0.0-20270108113858-199e9ac14b6d
 	github.com/tidwall/gjson v1.22.4
 	go.opentelemetry.io/otel/exporters/prometheus v0.70.0
 	go.opentelemetry.io/otel/sdk/metric v1.48.0

@@ -6,7 +6,7 @@ require (
 	github.com/aws/aws-sdk-go-v2 v1.52.1
 	github.com/aws/aws-sdk-go-v2/service/bedrockruntime v1.66.4
 	github.com/aws/smithy-go v1.35.0
-	github.com/llmthrottle/llmthrottle v0.0.0-20270104201335-7260c12bc94e
+	github.com/llmthrottle/llmthrottle v0.0.0-20270108113858-199e9ac14b6d
 )
 
 require (

@@ -3,7 +3,7 @@ module github.com/llmthrottle/llmthrottle/contrib/otel
 go 1.27.0
 
 require (
-	github.com/llmthrottle/llmthrottle v0.0.0-20270104201335-7260c12bc94e
+	github.com/llmthrottle/llmthrottle v0.0.0-20270108113858-199e9ac14b6d
 	go.opentelemetry.io/otel v1.48.0
 	go.opentelemetry.io/otel/metric v1.48.0
 	go.opentelemetry.io/otel/sdk/metric v1.48.0

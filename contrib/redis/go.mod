@@ -5,7 +5,7 @@ go 1.27.0
 require (
 	github.com/go-redis/redis_rate/v10 v10.0.1
 	github.com/redis/go-redis/v9 v9.24.1
-	github.com/llmthrottle/llmthrottle v0.0.0-20270104201335-7260c12bc94e
+	github.com/llmthrottle/llmthrottle v0.0.0-20270108113858-199e9ac14b6d
 )
 
 require (
