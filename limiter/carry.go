@@ -6,7 +6,7 @@ import (
 )
 
 // An exchange normally runs on a worker, so that no store can hold up a caller. Waking
-// the worker and then the caller costs a fifth of a round trip, so where that is safe a
+// the worker and then the caller costs a fifth of a local round trip, so where that is safe a
 // caller with the queue to itself carries its own exchange.
 
 // punctual reports whether a store returns by a deadline on the limiter's clock.
