@@ -96,11 +96,12 @@ func (n *noise) hear(t tally) bool {
 	was := n.rate
 	n.last, n.rate = t, s.spent/s.seconds
 	n.drift += min(math.Log(was/n.rate), step)
-	if n.wander.follow(was, s) {
+	wanders := n.wander.follow(was, s)
+	if wanders {
 		n.rate = max(n.rate, 0.9*n.wander.mean) // a real limit passes a low measure too
-		n.drift, n.top, n.falling, n.wander = sure, n.wander.top, n.wander.sample, wander{}
+		n.top, n.falling, n.wander = n.wander.top, n.wander.sample, wander{}
 	}
-	switch n.onTrial = n.drift >= sure; {
+	switch n.onTrial = wanders || n.drift >= sure; {
 	case n.onTrial:
 		n.first = min(n.falling.refused/n.falling.calls, n.most)
 		n.share = n.first

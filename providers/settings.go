@@ -89,8 +89,10 @@ func (set *settings) readSetting(s *scanner) {
 		c.Needs.StructuredOutput = true
 	case "responseMimeType", "response_mime_type":
 		c.Needs.StructuredOutput = c.Needs.StructuredOutput || strings.HasSuffix(s.text, "json")
-	case "continuationToken", "continuation_token", "token":
-		if s.key != "token" || set.group { // as in Anthropic's resumption
+	case "continuationToken", "continuation_token":
+		c.Continuation, c.Estimate.Hidden = true, true
+	case "token": // as in Anthropic's resumption
+		if set.group {
 			c.Continuation, c.Estimate.Hidden = true, true
 		}
 	}

@@ -21,7 +21,7 @@ type sdk uint8
 const (
 	unknown sdk = iota
 	// stainless (OpenAI, Anthropic) retries every error of a transport. It obeys
-	// X-Should-Retry, and passes on an error from reading the body.
+	// X-Should-Retry, and takes an error in a response's body: see [carrying].
 	stainless
 	// stubborn (AWS, Gemini's Interactions) retries by status, whatever the headers
 	// say. It takes an error whose RetryableError is false as final.
